@@ -1,0 +1,81 @@
+/* What the rest of yore may know of an architecture. The tables themselves are in arch/. */
+#pragma once
+
+#include "model/bytes.h"
+
+#include <string.h>
+
+enum arch_id {
+    ARCH_X86_64 = 1,
+    ARCH_AARCH64 = 2,
+};
+
+/* All registers of one thread, laid out by the architecture alike on every CPU model. */
+struct registers {
+    _Alignas(8) uint8_t bytes[2560];
+};
+
+struct register_info {
+    const char *name; /* as GDB spells it */
+    uint16_t offset;  /* in struct registers */
+    uint16_t size;
+    int16_t dwarf;       /* its DWARF number, or -1 */
+    uint32_t features;   /* the bits of cpu_info.features without which it does not exist */
+    bool unreproducible; /* replay cannot know it: never compared, shown as unavailable */
+};
+
+/* The CPU as the recorded program saw it. */
+struct cpu_info {
+    uint32_t features;   /* which register sets exist; the architecture defines the bits */
+    struct span details; /* private to the architecture, such as CPUID leaves */
+};
+
+struct syscall_info;
+
+struct arch {
+    enum arch_id id;
+    const char *name; /* "x86_64" or "aarch64" */
+    uint16_t elf_machine;
+
+    /* In the order of the target description. */
+    const struct register_info *registers;
+    size_t register_count;
+    size_t registers_size; /* bytes of struct registers in use */
+    size_t general_size;   /* leading bytes that hold the integer registers, pc and flags */
+    uint16_t pc_offset;
+    uint16_t sp_offset;
+    uint16_t thread_pointer_offset;
+    uint16_t syscall_result_offset;
+
+    /* Appends GDB's target.xml for the registers that exist with these features. */
+    void (*describe)(uint32_t features, struct buffer *xml);
+    /* The row of the syscall table for a native number, or NULL. */
+    const struct syscall_info *(*syscall_by_number)(uint64_t number);
+};
+
+static inline uint64_t registers_word(const struct registers *registers, size_t offset)
+{
+    uint64_t value;
+    memcpy(&value, registers->bytes + offset, sizeof value);
+    return value;
+}
+
+static inline void registers_set_word(struct registers *registers, size_t offset, uint64_t value)
+{
+    memcpy(registers->bytes + offset, &value, sizeof value);
+}
+
+static inline vaddr arch_pc(const struct arch *arch, const struct registers *registers)
+{
+    return registers_word(registers, arch->pc_offset);
+}
+
+static inline vaddr arch_sp(const struct arch *arch, const struct registers *registers)
+{
+    return registers_word(registers, arch->sp_offset);
+}
+
+static inline bool register_exists(const struct register_info *info, uint32_t features)
+{
+    return (info->features & features) == info->features;
+}

@@ -1,0 +1,93 @@
+/*
+ * Scans: how a query looks at a long stretch of a run without a replay loop of its own.
+ *
+ * Segments are replayed in parallel. The query's visitor runs inside each worker, next to the
+ * program's memory, and emits records; the query's consumer gets them in order, and only from
+ * segments that passed their check.
+ */
+#pragma once
+
+#include "replay/timeline.h"
+
+/* A visitor's handle on the worker that it runs in. */
+struct scanner;
+
+enum hit_kind {
+    HIT_BREAKPOINT, /* the view is before the instruction */
+    HIT_WATCHPOINT, /* the view is after the step that made the access */
+    HIT_EVENT,      /* a syscall, its late return or a signal; the view is after that step */
+};
+
+struct hit {
+    enum hit_kind kind;
+    struct position position; /* before the step */
+    int32_t tid;
+    vaddr pc; /* of the instruction; for a step of the kernel's, where the thread stood */
+    struct range access; /* HIT_WATCHPOINT: what was accessed; it overlaps a watchpoint */
+    bool is_write;
+    const struct event *event; /* the goal or step that did it; NULL for a plain instruction */
+    uint64_t event_index;      /* of `event` in its segment's log */
+};
+
+/*
+ * Must be a static constant. It runs under seccomp: it can compute, allocate and read the
+ * recording, but can open no file. Nothing reaches it but `scan.parameters`. Any member may be
+ * NULL. A false return fails the whole scan with *err.
+ */
+struct scan_visitor {
+    /* Once in each worker. *state is passed to the others. */
+    bool (*create)(struct scanner *scanner, struct span parameters, void **state,
+                   struct error *err);
+    void (*destroy)(void *state);
+    /* At the first and the last scanned position of each segment. Segments come in any order. */
+    bool (*begin)(struct scanner *scanner, void *state, struct error *err);
+    bool (*end)(struct scanner *scanner, void *state, struct error *err);
+    bool (*hit)(struct scanner *scanner, void *state, const struct hit *hit, struct error *err);
+    /* If set, gets every instruction, in batches; the view is not in step with them. */
+    bool (*flow)(struct scanner *scanner, void *state, const struct flow_item *items, size_t count,
+                 struct error *err);
+};
+
+struct view *scanner_view(struct scanner *scanner);
+struct position scanner_position(const struct scanner *scanner);
+struct recording *scanner_recording(struct scanner *scanner);
+/* Replaces the points for the rest of this segment. Each segment begins with the scan's own. */
+MUST_CHECK bool scanner_set_points(struct scanner *scanner, const struct point *points,
+                                   size_t count, struct error *err);
+/* Sends a record to the consumer. */
+void scanner_emit(struct scanner *scanner, struct position position, struct span record);
+/* Nothing more is wanted from this segment. */
+void scanner_skip_rest(struct scanner *scanner);
+
+struct scan {
+    /* Covers the steps that begin at `from` or later, and before `to`. */
+    struct position from;
+    struct position to;
+    /* BACKWARD delivers the latest record first. A visitor always sees its segment forward. */
+    enum direction direction;
+
+    const struct point *points;
+    size_t point_count;
+    bool events; /* also make HIT_EVENT */
+
+    const struct scan_visitor *visitor;
+    struct span parameters;
+
+    /* If there are any: skip each segment that is known to write to none of these. */
+    const struct range *only_if_written;
+    size_t only_if_written_count;
+
+    /* A record comes from the sandbox: read it with a cursor. Its time is estimated. Return false
+     * to end the scan early, which is no error. The timeline must not be used from in here. */
+    bool (*consume)(void *context, struct instant when, struct span record);
+    /* Called in place of a diverged segment's records; false ends the scan. If NULL, a divergence
+     * fails the scan. */
+    bool (*diverged)(void *context, const struct segment_report *report);
+    /* May be NULL. Polled at least every 50 ms; true ends the scan. */
+    bool (*interrupted)(void *context);
+    void *context;
+};
+
+/* Memory stays bounded however many records there are. The cursor stays. */
+MUST_CHECK bool timeline_scan(struct timeline *timeline, const struct scan *scan,
+                              struct error *err);
