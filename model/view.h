@@ -61,3 +61,13 @@ static inline struct register_mask register_mask_unreproducible(const struct arc
             register_mask_add(&mask, row);
     return mask;
 }
+
+/* The row of the register that GDB knows by `number`, or the count of rows. */
+static inline size_t view_register_row(const struct view *view, uint64_t number)
+{
+    size_t row = 0;
+    for (; row < view->arch->register_count; row++)
+        if (register_exists(&view->arch->registers[row], view->features) && number-- == 0)
+            break;
+    return row;
+}
