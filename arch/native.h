@@ -1,0 +1,43 @@
+/* A thread of this machine as ptrace shows it: its integer registers and the syscall convention. */
+#pragma once
+
+#include "model/arch.h"
+#include "model/event.h"
+
+#include <sys/types.h>
+
+/* The kernel's own layout, with what it keeps about a syscall in progress. */
+struct native_registers {
+    uint64_t words[34];
+};
+
+/* The number of a thread that is in no syscall; set at entry, it makes the kernel skip the call. */
+#define NATIVE_NO_SYSCALL UINT64_MAX
+
+/* These three need a thread in a ptrace stop, and leave the cause of a failure in errno. */
+MUST_CHECK bool native_registers_get(pid_t tid, struct native_registers *out);
+MUST_CHECK bool native_registers_set(pid_t tid, const struct native_registers *registers);
+/* Replaces the content of `out` with the floating-point and vector registers, in no fixed form. */
+MUST_CHECK bool native_extended_get(pid_t tid, struct buffer *out);
+
+/* With an empty `extended`, only the leading arch.general_size bytes of *out mean anything. */
+void native_registers_export(const struct native_registers *registers, struct span extended,
+                             struct registers *out);
+
+/* False for a thread that runs 32-bit code. */
+bool native_is_supported(const struct native_registers *registers);
+
+vaddr native_pc(const struct native_registers *registers);
+void native_set_pc(struct native_registers *registers, vaddr pc);
+vaddr native_sp(const struct native_registers *registers);
+
+/* The bytes of the syscall instruction. */
+struct span native_syscall_instruction(void);
+uint64_t native_syscall_number(const struct native_registers *registers);
+void native_set_syscall_number(struct native_registers *registers, uint64_t number);
+uint64_t native_syscall_arg(const struct native_registers *registers, size_t index);
+void native_set_syscall_arg(struct native_registers *registers, size_t index, uint64_t value);
+int64_t native_syscall_result(const struct native_registers *registers);
+void native_set_syscall_result(struct native_registers *registers, int64_t result);
+/* Makes the thread execute the syscall instruction at `site` next, with this number. */
+void native_aim_at_syscall(struct native_registers *registers, vaddr site, uint64_t number);

@@ -1,0 +1,129 @@
+#include "arch/native.h"
+
+#ifdef __x86_64__
+
+#include "arch/x86_64/native.h"
+#include "arch/x86_64/registers.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#define USER_CODE_SEGMENT_64 0x33
+
+#define AT(name) (offsetof(struct user_regs_struct, name) / sizeof(uint64_t))
+
+static const uint8_t gpr_words[X86_GPR_COUNT] = {
+    AT(rax), AT(rcx), AT(rdx), AT(rbx), AT(rsp), AT(rbp), AT(rsi), AT(rdi),
+    AT(r8),  AT(r9),  AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15),
+};
+
+static const uint8_t arg_words[SYSCALL_ARG_COUNT] = {
+    AT(rdi), AT(rsi), AT(rdx), AT(r10), AT(r8), AT(r9),
+};
+
+bool native_registers_get(pid_t tid, struct native_registers *out)
+{
+    return ptrace(PTRACE_GETREGS, tid, NULL, out) == 0;
+}
+
+bool native_registers_set(pid_t tid, const struct native_registers *registers)
+{
+    return ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0;
+}
+
+bool native_extended_get(pid_t tid, struct buffer *out)
+{
+    buffer_clear(out);
+    struct iovec area = {buffer_extend(out, x86_xsave_size()), x86_xsave_size()};
+    if (!area.iov_base) {
+        errno = ENOMEM;
+        return false;
+    }
+    return ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &area) == 0;
+}
+
+void native_registers_export(const struct native_registers *registers, struct span extended,
+                             struct registers *out)
+{
+    const struct user_regs_struct *from = x86_native_const(registers);
+    struct x86_registers *to = x86_registers(out);
+
+    memset(out, 0, sizeof *out);
+    x86_registers_init(to);
+    for (size_t i = 0; i < X86_GPR_COUNT; i++)
+        to->gpr[i] = registers->words[gpr_words[i]];
+    to->rip = from->rip;
+    to->rflags = (from->eflags & X86_USER_FLAGS) | X86_FIXED_FLAGS;
+    to->fs_base = from->fs_base;
+    to->gs_base = from->gs_base;
+    if (extended.size)
+        x86_registers_from_xsave(to, extended.data);
+}
+
+bool native_is_supported(const struct native_registers *registers)
+{
+    return x86_native_const(registers)->cs == USER_CODE_SEGMENT_64;
+}
+
+vaddr native_pc(const struct native_registers *registers)
+{
+    return x86_native_const(registers)->rip;
+}
+
+void native_set_pc(struct native_registers *registers, vaddr pc)
+{
+    x86_native(registers)->rip = pc;
+}
+
+vaddr native_sp(const struct native_registers *registers)
+{
+    return x86_native_const(registers)->rsp;
+}
+
+struct span native_syscall_instruction(void)
+{
+    static const uint8_t syscall[] = {0x0f, 0x05};
+    return (struct span){syscall, sizeof syscall};
+}
+
+uint64_t native_syscall_number(const struct native_registers *registers)
+{
+    return x86_native_const(registers)->orig_rax;
+}
+
+void native_set_syscall_number(struct native_registers *registers, uint64_t number)
+{
+    x86_native(registers)->orig_rax = number;
+}
+
+uint64_t native_syscall_arg(const struct native_registers *registers, size_t index)
+{
+    return registers->words[arg_words[index]];
+}
+
+void native_set_syscall_arg(struct native_registers *registers, size_t index, uint64_t value)
+{
+    registers->words[arg_words[index]] = value;
+}
+
+int64_t native_syscall_result(const struct native_registers *registers)
+{
+    return (int64_t)x86_native_const(registers)->rax;
+}
+
+void native_set_syscall_result(struct native_registers *registers, int64_t result)
+{
+    x86_native(registers)->rax = (uint64_t)result;
+}
+
+void native_aim_at_syscall(struct native_registers *registers, vaddr site, uint64_t number)
+{
+    struct user_regs_struct *to = x86_native(registers);
+    to->rip = site;
+    to->rax = number;
+    to->orig_rax = NATIVE_NO_SYSCALL;
+}
+
+#endif

@@ -1,0 +1,188 @@
+/* Making a stopped thread perform a syscall of ours. */
+#include "record/tracee.h"
+
+#include "model/scope.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+
+#define MAX_LENT_BYTES 512
+
+static bool holds_syscall(const struct tracee_memory *memory, vaddr site)
+{
+    struct span wanted = native_syscall_instruction();
+    uint8_t found[8];
+    return site && tracee_read(memory, site, found, wanted.size) &&
+           memcmp(found, wanted.data, wanted.size) == 0;
+}
+
+static vaddr search_range(const struct tracee_memory *memory, struct range range)
+{
+    struct span wanted = native_syscall_instruction();
+    uint8_t page[PAGE_BYTES];
+    for (vaddr at = range.start; at < range.end; at += PAGE_BYTES) {
+        size_t size = tracee_read_some(memory, at, page, sizeof page);
+        const uint8_t *found = memmem(page, size, wanted.data, wanted.size);
+        if (found)
+            return at + (size_t)(found - page);
+    }
+    return 0;
+}
+
+/* Borrows an instruction that is there anyway: planting one would dirty a page of code. */
+static vaddr search_code(const struct tracee *tracee, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", tracee->tid);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return 0;
+
+    SCOPED(heap_free) char *line = NULL;
+    size_t capacity = 0;
+    vaddr site = 0;
+    while (!site && getline(&line, &capacity, maps) > 0) {
+        char *rest;
+        struct range range = {.start = strtoull(line, &rest, 16)};
+        range.end = strtoull(rest + 1, &rest, 16);
+        if (strncmp(rest, " r-xp", 5) == 0 && strstr(rest, name))
+            site = search_range(tracee->memory, range);
+    }
+    fclose(maps);
+    return site;
+}
+
+static bool find_site(const struct tracee *tracee, struct error *err)
+{
+    struct tracee_memory *memory = tracee->memory;
+    if (!holds_syscall(memory, memory->syscall_site))
+        memory->syscall_site = search_code(tracee, "[vdso]");
+    if (!memory->syscall_site)
+        memory->syscall_site = search_code(tracee, "");
+    if (memory->syscall_site)
+        return true;
+    errno = ESRCH;
+    return error_from_errno(err, "cannot find a syscall instruction in thread %d", tracee->tid);
+}
+
+/* Only SIGSTOP gets through the mask. It is put off until the thread is itself again. */
+static bool run_to(struct tracee *tracee, enum tracee_stop goal, bool *stop_put_off,
+                   struct error *err)
+{
+    do {
+        if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal == SIGSTOP) {
+            *stop_put_off = true;
+            tracee->signal = 0;
+        }
+        bool by_filter = goal == TRACEE_AT_SECCOMP && !tracee->in_syscall;
+        tracee_resume(tracee, by_filter ? PTRACE_CONT : PTRACE_SYSCALL);
+        if (!tracee_wait(tracee, err))
+            return false;
+        if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal != SIGSTOP) {
+            int signal = tracee->signal;
+            tracee->signal = 0;
+            return error_set(err, "a syscall of the recorder's raised signal %d in thread %d",
+                             signal, tracee->tid);
+        }
+    } while (tracee->stop != goal);
+    return true;
+}
+
+static bool run_call(struct tracee *tracee, const struct injected_call *call, int64_t *result,
+                     struct error *err)
+{
+    const struct native_registers saved = tracee->registers;
+    const enum tracee_stop origin = tracee->stop;
+    const bool at_entry = origin == TRACEE_AT_ENTRY || origin == TRACEE_AT_SECCOMP;
+    bool stop_put_off = false;
+
+    if (at_entry)
+        native_set_syscall_number(&tracee->registers, call->number);
+    else
+        native_aim_at_syscall(&tracee->registers, tracee->memory->syscall_site, call->number);
+    for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
+        native_set_syscall_arg(&tracee->registers, i, call->args[i]);
+    tracee->registers_changed = true;
+
+    bool ok = run_to(tracee, TRACEE_AT_EXIT, &stop_put_off, err);
+    *result = native_syscall_result(&tracee->registers);
+    if (ok && at_entry) {
+        tracee->registers = saved;
+        native_aim_at_syscall(&tracee->registers,
+                              native_pc(&saved) - native_syscall_instruction().size,
+                              native_syscall_number(&saved));
+        tracee->registers_changed = true;
+        ok = run_to(tracee, origin, &stop_put_off, err);
+    }
+
+    /* At once, so that even a thread killed before it resumes dies with its own registers. */
+    tracee->registers = saved;
+    tracee->registers_changed = !native_registers_set(tracee->tid, &saved);
+    if (stop_put_off)
+        kill(tracee->tid, SIGSTOP);
+    return ok;
+}
+
+static bool run_with_signals_blocked(struct tracee *tracee, const struct injected_call *call,
+                                     int64_t *result, struct error *err)
+{
+    uint64_t mask;
+    uint64_t all = UINT64_MAX;
+    if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 ||
+        ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all, &all) != 0)
+        return error_from_errno(err, "cannot block the signals of thread %d", tracee->tid);
+    bool ok = run_call(tracee, call, result, err);
+    ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof mask, &mask);
+    return ok;
+}
+
+bool tracee_inject(struct tracee *tracee, const struct injected_call *call, int64_t *result,
+                   struct error *err)
+{
+    assert(tracee->stop != TRACEE_AT_EVENT && call->data_size <= MAX_LENT_BYTES);
+    if (tracee->stop == TRACEE_RUNNING || tracee->stop >= TRACEE_AT_DEATH) {
+        errno = ESRCH;
+        return error_from_errno(err, "thread %d was killed", tracee->tid);
+    }
+    if (!find_site(tracee, err))
+        return false;
+    if (!call->data)
+        return run_with_signals_blocked(tracee, call, result, err);
+
+    /* The data stands in for what is on the stack, just above its top if that is mapped. */
+    uint8_t covered[MAX_LENT_BYTES];
+    vaddr place = native_sp(&tracee->registers) & ~UINT64_C(15);
+    if (!tracee_read(tracee->memory, place, covered, call->data_size))
+        place -= MAX_LENT_BYTES;
+    if (!tracee_read(tracee->memory, place, covered, call->data_size) ||
+        !tracee_write(tracee->memory, place, call->data, call->data_size))
+        return error_from_errno(err, "cannot use the stack of thread %d", tracee->tid);
+
+    struct injected_call placed = *call;
+    placed.args[call->data_arg] = place;
+    bool ok = run_with_signals_blocked(tracee, &placed, result, err);
+    bool copied = tracee_read(tracee->memory, place, call->data, call->data_size);
+    bool restored = tracee_write(tracee->memory, place, covered, call->data_size);
+    if (ok && !(copied && restored))
+        return error_from_errno(err, "cannot restore the stack of thread %d", tracee->tid);
+    return ok;
+}
+
+bool tracee_call(struct tracee *tracee, const struct injected_call *call, int64_t *result,
+                 struct error *err)
+{
+    int64_t value;
+    if (!tracee_inject(tracee, call, &value, err))
+        return false;
+    if (result)
+        *result = value;
+    if (!syscall_failed(value))
+        return true;
+    errno = (int)-value;
+    return error_from_errno(err, "syscall %" PRIu64 " failed in thread %d", call->number,
+                            tracee->tid);
+}

@@ -1,0 +1,141 @@
+#include "record/tracee.h"
+
+#include "model/scope.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#define SYSCALL_STOP_SIGNAL (SIGTRAP | 0x80)
+
+bool tracee_memory_open(struct tracee_memory *memory, pid_t pid, struct error *err)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/mem", pid);
+    *memory = (struct tracee_memory){.pid = pid, .fd = open(path, O_RDWR | O_CLOEXEC)};
+    return memory->fd >= 0 || error_from_errno(err, "cannot open %s", path);
+}
+
+void tracee_memory_close(struct tracee_memory *memory)
+{
+    fd_close(&memory->fd);
+}
+
+size_t tracee_read_some(const struct tracee_memory *memory, vaddr address, void *out, size_t size)
+{
+    /* process_vm_readv copies once where the file copies twice, but honours the access. */
+    struct iovec local = {out, size};
+    struct iovec remote = {(void *)(uintptr_t)address, size}; // NOLINT(performance-no-int-to-ptr)
+    ssize_t got = size > PAGE_BYTES ? process_vm_readv(memory->pid, &local, 1, &remote, 1, 0) : 0;
+    size_t done = got > 0 ? (size_t)got : 0;
+
+    while (done < size) {
+        got = pread(memory->fd, (uint8_t *)out + done, size - done, (off_t)(address + done));
+        if (got <= 0)
+            break;
+        done += (size_t)got;
+    }
+    return done;
+}
+
+bool tracee_read(const struct tracee_memory *memory, vaddr address, void *out, size_t size)
+{
+    return tracee_read_some(memory, address, out, size) == size;
+}
+
+bool tracee_write(const struct tracee_memory *memory, vaddr address, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put =
+            pwrite(memory->fd, (const uint8_t *)data + done, size - done, (off_t)(address + done));
+        if (put <= 0)
+            return false;
+        done += (size_t)put;
+    }
+    return true;
+}
+
+static enum tracee_stop classify_stop(const struct tracee *tracee, int signal)
+{
+    switch (tracee->event) {
+    case 0:
+        if (signal != SYSCALL_STOP_SIGNAL)
+            return TRACEE_AT_SIGNAL;
+        return tracee->in_syscall ? TRACEE_AT_EXIT : TRACEE_AT_ENTRY;
+    case PTRACE_EVENT_SECCOMP:
+        return TRACEE_AT_SECCOMP;
+    case PTRACE_EVENT_STOP:
+        return TRACEE_AT_TRAP;
+    case PTRACE_EVENT_EXIT:
+        return TRACEE_AT_DEATH;
+    default:
+        return TRACEE_AT_EVENT;
+    }
+}
+
+void tracee_stopped(struct tracee *tracee, int status)
+{
+    tracee->signal = 0;
+    tracee->event = 0;
+    if (!WIFSTOPPED(status)) {
+        tracee->stop = TRACEE_GONE;
+        return;
+    }
+
+    int signal = WSTOPSIG(status);
+    tracee->event = status >> 16;
+    tracee->stop = classify_stop(tracee, signal);
+    tracee->in_syscall = tracee->stop == TRACEE_AT_ENTRY || tracee->stop == TRACEE_AT_SECCOMP ||
+                         tracee->stop == TRACEE_AT_EVENT;
+    if (tracee->stop == TRACEE_AT_SIGNAL || (tracee->stop == TRACEE_AT_TRAP && signal != SIGTRAP))
+        tracee->signal = signal;
+
+    tracee->registers_changed = false;
+    if (!native_registers_get(tracee->tid, &tracee->registers))
+        tracee->stop = TRACEE_RUNNING; /* killed just now: another status follows */
+}
+
+void tracee_resume(struct tracee *tracee, int request)
+{
+    bool alive =
+        !tracee->registers_changed || native_registers_set(tracee->tid, &tracee->registers);
+    long signal = tracee->stop == TRACEE_AT_SIGNAL ? tracee->signal : 0;
+    if (alive)
+        ptrace(request, tracee->tid, NULL, signal);
+    if (request != PTRACE_SYSCALL)
+        tracee->in_syscall = false;
+    tracee->registers_changed = false;
+    tracee->stop = TRACEE_RUNNING;
+}
+
+bool tracee_wait(struct tracee *tracee, struct error *err)
+{
+    /* Only looks, so that a death stays for the event loop. Resuming forgets a stop anyway. */
+    siginfo_t info;
+    while (waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0)
+        if (errno != EINTR)
+            return error_from_errno(err, "cannot wait for thread %d", tracee->tid);
+
+    int status;
+    if (info.si_code == CLD_TRAPPED && info.si_status >> 8 != PTRACE_EVENT_EXIT &&
+        waitpid(tracee->tid, &status, __WALL | WNOHANG) > 0) {
+        tracee_stopped(tracee, status);
+        if (tracee->stop != TRACEE_RUNNING && tracee->stop < TRACEE_AT_DEATH)
+            return true;
+    }
+    errno = ESRCH;
+    return error_from_errno(err, "thread %d was killed", tracee->tid);
+}
+
+bool tracee_registers(const struct tracee *tracee, struct registers *out, struct error *err)
+{
+    SCOPED(buffer_deinit) struct buffer extended = {0};
+    if (!native_extended_get(tracee->tid, &extended))
+        return error_from_errno(err, "cannot read the registers of thread %d", tracee->tid);
+    native_registers_export(&tracee->registers, buffer_span(&extended), out);
+    return true;
+}
