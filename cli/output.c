@@ -1,0 +1,122 @@
+#include "cli/output.h"
+
+#include "model/scope.h"
+#include "model/text.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#define PROGRESS_PERIOD_NS (100 * NS_PER_MS)
+#define ERASE_LINE "\r\033[K"
+
+static bool progress_visible;
+static uint64_t progress_due_ns;
+static int lost_output_errno;
+
+static void note_stdout_failure(void)
+{
+    if (!lost_output_errno && ferror(stdout))
+        lost_output_errno = errno;
+}
+
+static void write_line(FILE *stream, const struct buffer *line)
+{
+    progress_clear();
+    if (line->failed) {
+        lost_output_errno = ENOMEM;
+        return;
+    }
+    if (line->size)
+        fwrite(line->data, 1, line->size, stream);
+    fputc('\n', stream);
+    note_stdout_failure();
+}
+
+PRINTF_LIKE(2, 0) static void print_escaped(FILE *stream, const char *format, va_list args)
+{
+    SCOPED(heap_free) char *text = NULL;
+    if (vasprintf(&text, format, args) < 0) {
+        text = NULL;
+        lost_output_errno = ENOMEM;
+        return;
+    }
+    SCOPED(buffer_deinit) struct buffer line = {0};
+    if (stream == stderr)
+        buffer_printf(&line, "yore: ");
+    text_put_terminal(&line, text_span(text), stream == stderr ? TEXT_LINES : TEXT_ONE_LINE);
+    write_line(stream, &line);
+}
+
+void output_line(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_escaped(stdout, format, args);
+    va_end(args);
+}
+
+void output_message(const char *format, ...)
+{
+    /* Keeps the two streams in order where they share a file. */
+    fflush(stdout);
+    note_stdout_failure();
+
+    va_list args;
+    va_start(args, format);
+    print_escaped(stderr, format, args);
+    va_end(args);
+}
+
+void output_json(struct json *json)
+{
+    write_line(stdout, &json->text);
+    json_clear(json);
+}
+
+bool output_closed(void)
+{
+    return lost_output_errno || ferror(stdout);
+}
+
+bool output_finish(void)
+{
+    progress_clear();
+    fflush(stdout);
+    note_stdout_failure();
+    if (!lost_output_errno || lost_output_errno == EPIPE)
+        return true;
+    output_message("cannot write the output: %s", strerror(lost_output_errno));
+    return false;
+}
+
+void progress_show(const char *format, ...)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    uint64_t now_ns = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+    if (now_ns < progress_due_ns)
+        return;
+    /* The first call only starts the clock, so that a quick command shows nothing. */
+    bool first = progress_due_ns == 0;
+    progress_due_ns = now_ns + PROGRESS_PERIOD_NS;
+    if (first || !isatty(STDERR_FILENO))
+        return;
+
+    char text[80];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    fprintf(stderr, ERASE_LINE "%s", text);
+    progress_visible = true;
+}
+
+void progress_clear(void)
+{
+    if (progress_visible)
+        fputs(ERASE_LINE, stderr);
+    progress_visible = false;
+}

@@ -1,0 +1,24 @@
+/*
+ * Printing. Answers go to standard output, with these or with plain printf; messages go to standard
+ * error. Text that came from a program or a recording reaches a terminal only through these.
+ */
+#pragma once
+
+#include "model/json.h"
+
+/* Prints a line with control characters and invalid UTF-8 escaped. Adds the newline. */
+PRINTF_LIKE(1, 2) void output_line(const char *format, ...);
+/* Prints a finished value on one line, and empties `json` for the next. */
+void output_json(struct json *json);
+/* True once standard output has failed or its reader has gone: a long command should stop. */
+bool output_closed(void);
+/* Flushes. False, after a message, if output was lost for any reason but a closed pipe. */
+MUST_CHECK bool output_finish(void);
+
+/* Prints "yore: " and the text, escaped as by output_line except for newlines. */
+PRINTF_LIKE(1, 2) void output_message(const char *format, ...);
+
+/* Rewrites one line of standard error, if that is a terminal. Cheap enough to call often. The
+ * functions above erase the line; before a plain printf, call progress_clear. */
+PRINTF_LIKE(1, 2) void progress_show(const char *format, ...);
+void progress_clear(void);
