@@ -1,0 +1,28 @@
+/* What debug information leaves to the architecture's ABI. Registers go by their DWARF numbers. */
+#pragma once
+
+#include "model/base.h"
+
+#define ABI_ARGUMENT_REGISTERS_MAX 8
+
+struct abi {
+    uint8_t sp;
+    uint8_t frame_pointer;
+    uint8_t return_address; /* its column in CFI */
+    uint32_t preserved;     /* bit N: a call leaves register N as it was */
+    uint8_t call_pushes;    /* bytes that a call puts on the stack */
+    uint64_t code_mask;     /* the bits of a return address that are no signature */
+
+    uint8_t arguments[ABI_ARGUMENT_REGISTERS_MAX]; /* for integers and pointers */
+    uint8_t argument_count;
+    uint8_t results[2];
+    uint8_t float_result;
+    bool char_is_signed;
+
+    /* Thread-local storage, as glibc lays it out. */
+    bool tls_below_pointer;    /* the executable's block ends at the thread pointer */
+    uint8_t tls_header_size;   /* otherwise it begins this far above */
+    uint8_t tls_vector_offset; /* of the pointer to the DTV, from the thread pointer */
+    uint32_t tls_offset_reloc; /* the relocation that yields an offset from the thread pointer */
+    uint32_t tls_module_reloc; /* the one that yields an index into the DTV */
+};

@@ -1,0 +1,118 @@
+/*
+ * Names for addresses and addresses for names, from the ELF and DWARF of a recording's files.
+ *
+ * Everything is read on first use and kept. Missing or broken debug information is no error: the
+ * answers just say less. Strings and modules live as long as the `struct symbols`. Names come from
+ * the program, so escape them before showing them.
+ */
+#pragma once
+
+#include "model/recording.h"
+#include "model/view.h"
+
+struct symbols;
+struct binary;
+struct die;
+
+/* An executable or a shared library at the place where it was loaded. */
+struct module {
+    const char *path;
+    const char *name; /* the last component of `path` */
+    struct file_id file;
+    vaddr bias;         /* an address in the file + bias = the address in the process */
+    struct range range; /* from its first segment to the end of its last */
+    bool is_program;    /* the executable */
+    bool is_loader;     /* ld.so */
+    struct binary *binary;
+};
+
+/* How to reach separate debug files from where open() is forbidden. The caller closes *fd. */
+struct debug_file_opener {
+    bool (*open)(void *context, const char *path, int *fd, struct error *err);
+    void *context;
+};
+
+/* `opener` may be NULL, for open(). The recording must outlive *out. */
+MUST_CHECK bool symbols_create(struct recording *recording, const struct debug_file_opener *opener,
+                               struct symbols **out, struct error *err);
+/* Accepts a pointer to NULL, and leaves one. */
+void symbols_destroy(struct symbols **symbols);
+
+/* Makes the view's modules the current ones; call it whenever mappings may have changed. It costs
+ * one pass over the mappings if the code among them is as before. True if it was not. */
+bool symbols_update(struct symbols *symbols, struct view *view);
+/* The same without a view, and so without the vDSO. `image` may be NULL. */
+bool symbols_update_mappings(struct symbols *symbols, const mapping_list *mappings,
+                             const struct image *image);
+/* Changes whenever the current modules do. */
+uint64_t symbols_generation(const struct symbols *symbols);
+/* The executable comes first. */
+size_t symbols_modules(const struct symbols *symbols, const struct module *const **out);
+const struct module *symbols_module_at(const struct symbols *symbols, vaddr address);
+
+/* These yield an empty span for what is absent. Sections come uncompressed; *address, if asked
+ * for, is the section's address in the file. */
+struct span module_build_id(const struct module *module);
+struct span module_section(const struct module *module, const char *name, vaddr *address);
+/* Whether it belongs to the system, as libc does, rather than to what the user is debugging. */
+bool module_is_system(const struct module *module);
+/* Calls `visit` once for each source file in the module's line tables. */
+void module_each_source(const struct module *module, void (*visit)(void *context, const char *path),
+                        void *context);
+
+struct symbol {
+    const char *name; /* demangled, without parameters */
+    struct range range;
+    const struct module *module;
+};
+
+/* The ELF symbol, of code or data, that covers an address. Reads no DWARF. */
+bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *out);
+
+/* A point in the source. Whatever is unknown is NULL or 0. */
+struct place {
+    vaddr address;
+    const struct module *module;
+    const char *function; /* demangled, without parameters */
+    vaddr function_entry;
+    const char *file; /* with its directory */
+    unsigned line;
+    bool inlined;            /* `function` was inlined into that of the next place */
+    const struct die *scope; /* the function's DWARF */
+};
+
+#define PLACES_MAX 64
+
+/* The inlined functions at an address, innermost first, then the real one. Returns at least 1. For
+ * a caller's frame, pass the return address less one. */
+size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[PLACES_MAX]);
+/* The first of those. */
+struct place symbols_place(struct symbols *symbols, vaddr address);
+/* Appends "parse at lexer.c:42", "parse (a.out+0x1234)", "a.out+0x1234" or "0x1234", unescaped. */
+void place_format(const struct place *place, struct buffer *out);
+
+/* Where a function, one inlined copy of it, or a source line begins. */
+struct site {
+    vaddr entry;
+    vaddr body; /* the first address at which DWARF describes the arguments truly */
+    const char *function;
+    const struct module *module;
+    bool inlined;
+    bool indirect;           /* an IFUNC: `entry` only picks the implementation */
+    const struct die *scope; /* NULL without DWARF */
+};
+
+typedef VEC(struct site) site_list;
+
+/* These append to `out`, and fail only when memory runs out. `pattern` is a name or a shell
+ * wildcard; leading namespaces may be left out. System modules yield no inlined copies. */
+MUST_CHECK bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
+                                       struct error *err);
+/* `file` is any tail of the path. One site for each function or inlined copy with code for the
+ * line; if there is none, for the next line that has code. */
+MUST_CHECK bool symbols_find_line(struct symbols *symbols, const char *file, unsigned line,
+                                  site_list *out, struct error *err);
+/* The address of a function or an object in the ELF symbol tables. Reads no DWARF. */
+bool symbols_find_symbol(struct symbols *symbols, const char *name, struct symbol *out);
+/* Appends "; did you mean a, b or c?" if any function has a name like this one. */
+void symbols_suggest_function(struct symbols *symbols, const char *name, struct buffer *out);
