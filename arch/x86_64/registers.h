@@ -76,6 +76,8 @@ void x86_registers_init(struct x86_registers *registers);
 
 /* The X86_FEATURE_ bits of this machine. */
 uint32_t x86_host_features(void);
+/* The state components that the kernel has enabled; x87 and SSE on a machine without XSAVE. */
+uint64_t x86_host_xcr0(void);
 /* The size of a standard-form XSAVE area on this machine, as ptrace wants it. */
 size_t x86_xsave_size(void);
 /* The XSAVE components that struct x86_registers holds and this machine has. */

@@ -1,0 +1,13 @@
+#include "arch/arch.h"
+
+#include "arch/x86_64/registers.h"
+
+const struct arch *arch_by_id(enum arch_id id)
+{
+    return id == ARCH_X86_64 ? &x86_64_arch : NULL;
+}
+
+const struct arch *arch_host(void)
+{
+    return &x86_64_arch;
+}
