@@ -16,6 +16,11 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 option(YORE_WERROR "Treat warnings as errors" OFF)
 add_compile_options(-Wall -Wextra -fno-strict-aliasing $<$<BOOL:${YORE_WERROR}>:-Werror>)
+option(YORE_SANITIZE "Build with AddressSanitizer and UBSan, for the unit tests" OFF)
+if(YORE_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 add_compile_definitions(_GNU_SOURCE YORE_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 add_link_options(-Wl,--as-needed)
@@ -42,3 +47,5 @@ target_link_libraries(yore_core PUBLIC ${YORE_LIBRARIES})
 
 add_executable(yore ${YORE_CLI_SOURCES})
 target_link_libraries(yore PRIVATE yore_core)
+
+add_subdirectory(tests EXCLUDE_FROM_ALL)

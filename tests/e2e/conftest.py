@@ -1,0 +1,143 @@
+"""Fixtures, and the world in which each test runs: an ordinary user with an empty home."""
+
+import collections
+import ctypes
+import os
+import pwd
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "remote")
+import harness  # noqa: E402
+
+PR_SET_DUMPABLE = 4
+outcomes = collections.Counter()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stub", choices=["on", "off", "both"], default="both",
+                     help="record with the in-process stub on, off, or once with each")
+
+
+def leave_root():
+    """Root may do what users may not. Stays root only where nobody else can read the checkout."""
+    user = pwd.getpwnam("nobody")
+    identity = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+    for path in (__file__, harness.BUILD, sys.executable):
+        if subprocess.run(["test", "-r", path], **identity).returncode != 0:
+            return
+    os.setgroups([])
+    os.setgid(user.pw_gid)
+    os.setuid(user.pw_uid)
+    # A change of user hands /proc/self to root.
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
+    os.environ.update(USER=user.pw_name, LOGNAME=user.pw_name, PATH="/usr/local/bin:/usr/bin:/bin")
+    os.environ.pop("TMPDIR", None)
+    tempfile.tempdir = None
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        return
+    if os.geteuid() == 0 and not os.environ.get("YORE_TEST_AS_ROOT"):
+        leave_root()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    scratch = tempfile.mkdtemp(prefix="yore-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
+    os.environ.update(YORE_TEST_SCRATCH=scratch, HOME=scratch, XDG_DATA_HOME=f"{scratch}/data",
+                      XDG_CACHE_HOME=f"{scratch}/cache", XDG_CONFIG_HOME=f"{scratch}/config",
+                      LC_ALL="C.UTF-8", DEBUGINFOD_URLS="")
+
+
+def pytest_report_header():
+    return f"testing {harness.YORE} as {pwd.getpwuid(os.geteuid()).pw_name}"
+
+
+def pytest_generate_tests(metafunc):
+    if "stub" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("stub")
+        choice = marker.args[0] if marker else metafunc.config.getoption("stub")
+        modes = ["on", "off"] if choice == "both" else [choice]
+        metafunc.parametrize("stub", modes, indirect=True, ids=lambda mode: f"stub-{mode}")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    item.has_failed = report.failed or getattr(item, "has_failed", False)
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" and report.passed:
+        outcomes.update(dict(report.user_properties).get("cases", {"passed": 1}))
+    elif not report.passed:
+        outcomes[report.outcome] += 1
+
+
+def pytest_collectreport(report):
+    if not report.passed:
+        outcomes[report.outcome] += 1
+
+
+def pytest_unconfigure(config):
+    """The last line counts each case of a unit-test program, which pytest sees as one test."""
+    if not hasattr(config, "workerinput"):
+        print(", ".join(f"{outcomes[name]} {name}" for name in ("passed", "failed", "skipped")))
+
+
+@pytest.fixture(autouse=True)
+def private_folders(request, tmp_path, monkeypatch):
+    """Each test starts in tmp_path with no recordings. Only a failed test's files are kept."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    yield
+    if not request.node.has_failed:
+        shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture
+def stub(request, monkeypatch):
+    """Runs the test with the in-process stub on, and again with it off."""
+    monkeypatch.setenv("YORE_STUB", request.param)
+    return request.param
+
+
+@pytest.fixture
+def record(stub):
+    return harness.record
+
+
+@pytest.fixture(scope="session")
+def shared_recordings():
+    return {}
+
+
+@pytest.fixture
+def record_once(stub, shared_recordings):
+    """Like `record`, but tests that ask for the same run share it, and must not change it."""
+    def record_once(*argv, **options):
+        key = repr((stub, argv, options))
+        if key not in shared_recordings:
+            shared_recordings[key] = harness.record(*argv, into=harness.scratch(), **options)
+        return shared_recordings[key]
+    return record_once
+
+
+@pytest.fixture(scope="session")
+def yore():
+    return harness.yore
+
+
+@pytest.fixture(scope="session")
+def build():
+    return harness.build
+
+
+@pytest.fixture(scope="session")
+def gdb_batch():
+    return harness.gdb_batch

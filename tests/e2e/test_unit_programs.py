@@ -1,0 +1,21 @@
+"""Runs the cmocka programs of tests/unit, as built for users and under the sanitizers."""
+
+import re
+
+import pytest
+
+from harness import BUILD, ROOT, run
+
+NAMES = sorted(source.stem for source in (ROOT / "tests" / "unit").glob("*.c"))
+
+
+@pytest.mark.parametrize("flavour", ["plain", "sanitized"])
+@pytest.mark.parametrize("name", NAMES)
+def test_unit_program_passes(name, flavour, record_property):
+    tree = BUILD if flavour == "plain" else BUILD / "sanitized"
+    if not tree.exists():
+        pytest.skip("there is no sanitized build; scripts/test makes one")
+    output = run(tree / "tests" / "unit" / name, env={"UBSAN_OPTIONS": "print_stacktrace=1"}).stdout
+    cases = re.findall(r"^\[ +(OK|SKIPPED) +\]", output, re.MULTILINE)
+    assert cases
+    record_property("cases", {"passed": cases.count("OK"), "skipped": cases.count("SKIPPED")})
