@@ -79,6 +79,7 @@ enum write_shape {
 enum {
     WRITE_ON_FAILURE = 1 << 0, /* also written when the call fails, as a sleep's remainder is */
     WRITE_IN_PLACE = 1 << 1,   /* its address has a meaning, as a futex's has */
+    WRITE_HAS_GAPS = 1 << 2,   /* the kernel reads it, or skips bytes that it counts as filled */
 };
 
 struct syscall_write {
@@ -100,7 +101,7 @@ enum {
     SYSCALL_RETURNS_FD = 1 << 3,
     SYSCALL_RETURNS_ADDRESS = 1 << 4,
     SYSCALL_NEVER_RETURNS = 1 << 5,
-    /* Its result counts the bytes that came from its first ARG_FD, went to its last, or both. */
+    /* Its result counts the bytes that came from one ARG_FD, went to `changed_file`, or both. */
     SYSCALL_READS_DATA = 1 << 6,
     SYSCALL_WRITES_DATA = 1 << 7,
     /* It can change the content or size of the file in argument `changed_file`, and so of every
@@ -139,6 +140,9 @@ const struct syscall_info *syscall_by_id(enum syscall_id id);
 const struct syscall_info *syscall_by_name(const char *name);
 const struct syscall_command *syscall_find_command(const struct syscall_info *info,
                                                    const uint64_t args[SYSCALL_ARG_COUNT]);
+
+/* Those of the request that the arguments name, else those of the row. */
+uint16_t syscall_traits(const struct syscall_info *info, const uint64_t args[SYSCALL_ARG_COUNT]);
 
 /* The index of the first argument of this kind, or -1. */
 int syscall_find_arg(const struct syscall_info *info, enum syscall_arg kind);

@@ -1,0 +1,223 @@
+#include "record/syscall_outputs.h"
+
+#include "record/syscall_buffers.h"
+#include "record/syscall_notes.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Large outputs are moved and logged in pieces, so that our own memory stays small. */
+#define PIECE_BYTES (UINT64_C(1) << 20)
+/* O_DIRECT wants such buffers aligned, so they keep their offset in the page. */
+#define SECTOR_BYTES 512
+
+void syscall_call_deinit(struct syscall_call *call)
+{
+    vec_deinit(&call->buffers);
+    buffer_deinit(&call->notes);
+    buffer_deinit(&call->bytes);
+}
+
+void syscall_call_begin(struct syscall_call *call, const struct syscall_info *info,
+                        const uint64_t args[SYSCALL_ARG_COUNT], const struct syscall_memory *memory)
+{
+    call->info = info;
+    memmove(call->args, args, sizeof call->args);
+    call->buffers.count = 0;
+    call->redirected = false;
+    buffer_clear(&call->notes);
+
+    uint16_t traits = info ? syscall_traits(info, args) : SYSCALL_IS_OPAQUE;
+    call->described = !(traits & SYSCALL_IS_OPAQUE) && syscall_buffers_find(call, memory);
+    call->may_block = !call->described || (traits & SYSCALL_MAY_BLOCK);
+    if (!call->described)
+        call->buffers.count = 0;
+    if (info)
+        syscall_notes_gather(call, memory);
+}
+
+static bool needs_scratch(const struct syscall_buffer *buffer)
+{
+    return buffer->parent != FIELD_OF_EARLIER && !(buffer->flags & WRITE_IN_PLACE);
+}
+
+/* The offset for `buffer` in a scratch area of which *used bytes are taken. */
+static uint64_t allot(const struct syscall_buffer *buffer, uint64_t *used)
+{
+    uint64_t size = range_size(buffer->range);
+    uint64_t offset = size < SECTOR_BYTES ? (*used + 15) & ~UINT64_C(15)
+                                          : page_ceil(*used) + buffer->range.start % PAGE_BYTES;
+    *used = offset + size;
+    return offset;
+}
+
+uint64_t syscall_call_scratch_size(const struct syscall_call *call)
+{
+    uint64_t used = 0;
+    VEC_EACH (buffer, &call->buffers)
+        if (needs_scratch(buffer))
+            allot(buffer, &used);
+    return used;
+}
+
+/* Where the kernel sees `address`, which lies in a buffer up to `from`. */
+static vaddr kernel_address(const struct syscall_call *call, const struct syscall_buffer *from,
+                            vaddr address)
+{
+    if (!call->redirected)
+        return address;
+    for (size_t i = (size_t)(from - call->buffers.items) + 1; i-- > 0;) {
+        const struct syscall_buffer *buffer = &call->buffers.items[i];
+        bool is_structure = buffer->fill == FILL_NOTHING || buffer->fill == FILL_ALL;
+        if (buffer->scratch && is_structure && range_contains(buffer->range, address))
+            return buffer->scratch + (address - buffer->range.start);
+    }
+    return address;
+}
+
+/* Copies if the addresses differ, and logs the bytes at `to` if there is a sink. Stops early where
+ * memory ends. False when our own runs out. */
+static bool transfer(struct syscall_call *call, const struct syscall_memory *memory, vaddr from,
+                     struct range to, const struct event_sink *sink)
+{
+    for (uint64_t done = 0; done < range_size(to); done += PIECE_BYTES) {
+        size_t size = min_u64(range_size(to) - done, PIECE_BYTES);
+        buffer_clear(&call->bytes);
+        uint8_t *piece = buffer_extend(&call->bytes, size);
+        if (!piece)
+            return false;
+        size_t got = memory->read(memory->context, from + done, piece, size);
+        if (from != to.start)
+            got = memory->write(memory->context, to.start + done, piece, got);
+        if (sink && got)
+            sink->put(sink->context, &(struct event){.kind = EVENT_WRITE,
+                                                     .write = {to.start + done, {piece, got}}});
+        if (got < size)
+            break;
+    }
+    return true;
+}
+
+static bool is_usable(const struct syscall_buffer *buffer, const struct syscall_memory *memory)
+{
+    uint64_t size = range_size(buffer->range);
+    uint8_t last;
+    if (buffer->fill == FILL_NOTHING)
+        return syscall_memory_get(memory, buffer->range.end - 1, &last, 1);
+    return memory->writable(memory->context, buffer->range) == size;
+}
+
+static bool kernel_needs_content(const struct syscall_buffer *buffer)
+{
+    return buffer->fill == FILL_ALL || buffer->fill == FILL_NOTHING ||
+           (buffer->flags & WRITE_HAS_GAPS);
+}
+
+bool syscall_call_redirect(struct syscall_call *call, vaddr scratch,
+                           const struct syscall_memory *memory, uint64_t args[SYSCALL_ARG_COUNT])
+{
+    memmove(args, call->args, sizeof call->args);
+    VEC_EACH (buffer, &call->buffers)
+        if (!is_usable(buffer, memory))
+            return false;
+
+    uint64_t used = 0;
+    VEC_EACH (buffer, &call->buffers) {
+        if (!needs_scratch(buffer))
+            continue;
+        buffer->scratch = scratch + allot(buffer, &used);
+        struct range copy = range_at(buffer->scratch, range_size(buffer->range));
+        if (kernel_needs_content(buffer) &&
+            !transfer(call, memory, buffer->range.start, copy, NULL))
+            return false;
+        if (buffer->parent != NO_PARENT) {
+            vaddr pointer = call->buffers.items[buffer->parent].scratch + buffer->slot;
+            if (memory->write(memory->context, pointer, &buffer->scratch, sizeof(vaddr)) == 0)
+                return false;
+        }
+    }
+    VEC_EACH (buffer, &call->buffers)
+        if (buffer->scratch && buffer->parent == NO_PARENT)
+            args[buffer->slot] = buffer->scratch;
+    call->redirected = true;
+    return true;
+}
+
+void syscall_call_blocked(struct syscall_call *call, const struct syscall_memory *memory,
+                          const struct event_sink *sink)
+{
+    VEC_EACH (buffer, &call->buffers)
+        if (buffer->flags & WRITE_IN_PLACE)
+            transfer(call, memory, buffer->range.start, buffer->range, sink);
+    syscall_notes_flush(call, sink);
+}
+
+/* The bytes that the call reports, which may be more than fit. */
+static uint64_t reported_size(const struct syscall_call *call, const struct syscall_buffer *buffer,
+                              int64_t result, const struct syscall_memory *memory)
+{
+    uint32_t word = 0;
+    uint64_t count = (uint64_t)result;
+    switch (buffer->fill) {
+    case FILL_NOTHING:
+        return 0;
+    case FILL_ALL:
+        return UINT64_MAX;
+    case FILL_WORD:
+        if (!syscall_memory_get(memory, kernel_address(call, buffer, buffer->word), &word,
+                                sizeof word))
+            return UINT64_MAX;
+        count = word;
+        break;
+    case FILL_RESULT:
+        break;
+    }
+    uint64_t total = buffer->header + min_u64(count, UINT32_MAX) * buffer->unit;
+    return total - min_u64(total, buffer->skip);
+}
+
+static uint64_t written_size(const struct syscall_call *call, const struct syscall_buffer *buffer,
+                             int64_t result, const struct syscall_memory *memory)
+{
+    uint64_t capacity = range_size(buffer->range);
+    if (buffer->fill == FILL_NOTHING)
+        return 0;
+    /* A copy that faults leaves behind all that it wrote up to the fault, whatever the result. */
+    if (result == -EFAULT && !call->redirected)
+        return memory->writable(memory->context, buffer->range);
+    if (syscall_failed(result))
+        return buffer->flags & WRITE_ON_FAILURE ? capacity : 0;
+    if (buffer->least_result > (uint64_t)result)
+        return 0;
+
+    uint64_t size = min_u64(reported_size(call, buffer, result, memory), capacity);
+    if (size < capacity && buffer->fill == FILL_RESULT && !call->redirected && result > 0) {
+        /* A short count may hide such a fault. Pipes and terminals copy a page at a time. */
+        struct range rest =
+            range_at(buffer->range.start + size, min_u64(capacity - size, PAGE_BYTES));
+        if (page_floor(rest.end - 1) >= rest.start) {
+            uint64_t writable = memory->writable(memory->context, rest);
+            size += writable < range_size(rest) ? writable : 0;
+        }
+    }
+    return size;
+}
+
+bool syscall_call_finish(struct syscall_call *call, int64_t result,
+                         const struct syscall_memory *memory, const struct event_sink *sink)
+{
+    VEC_EACH (buffer, &call->buffers) {
+        struct range written =
+            range_at(buffer->range.start, written_size(call, buffer, result, memory));
+        vaddr from = buffer->parent == FIELD_OF_EARLIER
+                         ? kernel_address(call, buffer, written.start)
+                     : call->redirected && buffer->scratch ? buffer->scratch
+                                                           : written.start;
+        if (!transfer(call, memory, from, written, sink))
+            return false;
+    }
+    syscall_notes_flush(call, sink);
+    if (call->info)
+        syscall_notes_output(call, result, memory, sink);
+    return true;
+}
