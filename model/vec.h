@@ -27,8 +27,8 @@
     vec_close((vec)->items, &(vec)->count, (index), (how_many), sizeof(__typeof__(*(vec)->items)))
 
 /* `item` points at each element in turn. */
-#define VEC_EACH(item, vec)                            \
-    for (__typeof__((vec)->items) item = (vec)->items; \
+#define VEC_EACH(item, vec)                              \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 /* Takes a pointer to any VEC, so it also serves SCOPED. */
