@@ -20,7 +20,8 @@ struct recording_info {
     const char *tracker; /* "uffd", "soft" or "hash"; "" for an import */
     bool trace_only;     /* an import: control flow without snapshots */
     uint64_t started_unix_ns;
-    uint64_t duration_ns;
+    uint64_t duration_ns; /* from the start to the last snapshot */
+    uint64_t dropped_ns;  /* how much of that a flight recorder dropped from the start */
     bool truncated; /* it was cut short, and ends at its last whole segment */
     VEC(const char *) warnings;
 };
@@ -49,6 +50,14 @@ struct process_info {
     struct process_end end;
 };
 
+/* Bytes that the format does not interpret: a hardware trace, a table of sources. */
+struct attachment {
+    const char *name;
+    const struct process_info *process; /* NULL if it belongs to the whole recording */
+    uint64_t segment;
+    uint64_t size;
+};
+
 /* Where the files of a recording come from. The sandboxed worker cannot open any itself. */
 struct recording_source {
     /* Opens a part by its name inside the recording, read-only. The caller closes *fd. */
@@ -68,9 +77,14 @@ void recording_close(struct recording **recording);
 MUST_CHECK bool recording_open_part(struct recording *recording, const char *name, int *fd,
                                     struct error *err);
 
+/* Fails if a stored file is missing or has the wrong size. Reads none. */
+MUST_CHECK bool recording_check_presence(struct recording *recording, struct error *err);
+/* Checks every byte against its checksum, also those that no replay would read. */
+MUST_CHECK bool recording_check(struct recording *recording, struct error *err);
+
 const char *recording_path(const struct recording *recording);
 const struct recording_info *recording_info(const struct recording *recording);
-/* Only processes with at least one whole snapshot count. */
+/* Only processes with at least one whole snapshot count, except in an import. */
 size_t recording_process_count(const struct recording *recording);
 const struct process_info *recording_process(const struct recording *recording, size_t index);
 /* The process with this pid; for pid 0 the one that crashed, else the first. */
@@ -80,6 +94,18 @@ MUST_CHECK bool recording_find_process(const struct recording *recording, int32_
 /* A stored file, checked against its hash. The bytes live as long as the recording. */
 MUST_CHECK bool recording_file(struct recording *recording, struct file_id id, struct span *out,
                                struct error *err);
+
+/* Attachments come in the order in which they were written; names can repeat. */
+size_t recording_attachment_count(const struct recording *recording);
+const struct attachment *recording_attachment(const struct recording *recording, size_t index);
+/* The first that matches, or NULL. For the whole recording, pass no process and segment 0. */
+const struct attachment *recording_find_attachment(const struct recording *recording,
+                                                   const struct process_info *process,
+                                                   uint64_t segment, const char *name);
+/* Appends the content to `out`. */
+MUST_CHECK bool recording_read_attachment(struct recording *recording,
+                                          const struct attachment *attachment, struct buffer *out,
+                                          struct error *err);
 
 /* From the index alone. */
 uint64_t recording_snapshot_time(const struct recording *recording,

@@ -3,7 +3,8 @@
  * compression and I/O go on in the background, holding a bounded amount of memory.
  *
  * The first failure (a full disk) is kept, and later calls do nothing: poll recording_writer_ok.
- * What reached the disk stays readable.
+ * What reached the disk stays readable. The background thread takes no signals, and keeps the CPU
+ * affinity that its creator had.
  */
 #pragma once
 
@@ -36,11 +37,25 @@ bool recording_writer_warn(struct recording_writer *writer, const char *text);
 /* Stores the content of an open regular file, through the per-user cache. */
 MUST_CHECK bool recording_writer_store_file(struct recording_writer *writer, int fd,
                                             struct file_id *out, struct error *err);
+/* The same for content that is in no file. */
+MUST_CHECK bool recording_writer_store_bytes(struct recording_writer *writer, struct span bytes,
+                                             struct file_id *out, struct error *err);
+
+/* Attaches bytes to the whole recording. */
+void recording_writer_attach(struct recording_writer *writer, const char *name, struct span bytes);
+/* For an import, which has no snapshots to tell: the recording lasts at least this long. */
+void recording_writer_set_duration(struct recording_writer *writer, uint64_t duration_ns);
 
 /* With `forked_from`, the new process starts with the pages of that one's latest snapshot. */
 MUST_CHECK bool process_writer_create(struct recording_writer *writer, int32_t pid,
                                       int32_t parent_pid, struct process_writer *forked_from,
                                       struct process_writer **out, struct error *err);
+
+/* For an import, which has no snapshots to tell: what the process ran, in how many threads. */
+void process_writer_describe(struct process_writer *process, struct span argv,
+                             uint32_t thread_count);
+/* Attaches bytes to the segment that the latest snapshot began, or else to segment 0. */
+void process_writer_attach(struct process_writer *process, const char *name, struct span bytes);
 
 /* Appends to the log of the segment that the latest snapshot began. */
 void process_writer_event(struct process_writer *process, const struct event *event);
