@@ -1,0 +1,10 @@
+/* Intel PT, decoded against the program's code. arch/trace.h has the contracts. */
+#pragma once
+
+#include "arch/trace.h"
+
+size_t pt_find_sync(struct span packets, size_t from);
+MUST_CHECK bool pt_decode(const struct trace_format *format, const struct trace_part *part,
+                          struct trace_client *client, struct error *err);
+void pt_count_packets(const struct trace_format *format, const struct trace_part *part,
+                      struct packet_counts *counts);
