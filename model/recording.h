@@ -22,7 +22,7 @@ struct recording_info {
     uint64_t started_unix_ns;
     uint64_t duration_ns; /* from the start to the last snapshot */
     uint64_t dropped_ns;  /* how much of that a flight recorder dropped from the start */
-    bool truncated; /* it was cut short, and ends at its last whole segment */
+    bool truncated;       /* it was cut short, and ends at its last whole segment */
     VEC(const char *) warnings;
 };
 
@@ -84,7 +84,7 @@ MUST_CHECK bool recording_check(struct recording *recording, struct error *err);
 
 const char *recording_path(const struct recording *recording);
 const struct recording_info *recording_info(const struct recording *recording);
-/* Only processes with at least one whole snapshot count, except in an import. */
+/* Only processes with at least one whole snapshot count. */
 size_t recording_process_count(const struct recording *recording);
 const struct process_info *recording_process(const struct recording *recording, size_t index);
 /* The process with this pid; for pid 0 the one that crashed, else the first. */

@@ -43,17 +43,12 @@ MUST_CHECK bool recording_writer_store_bytes(struct recording_writer *writer, st
 
 /* Attaches bytes to the whole recording. */
 void recording_writer_attach(struct recording_writer *writer, const char *name, struct span bytes);
-/* For an import, which has no snapshots to tell: the recording lasts at least this long. */
-void recording_writer_set_duration(struct recording_writer *writer, uint64_t duration_ns);
 
 /* With `forked_from`, the new process starts with the pages of that one's latest snapshot. */
 MUST_CHECK bool process_writer_create(struct recording_writer *writer, int32_t pid,
                                       int32_t parent_pid, struct process_writer *forked_from,
                                       struct process_writer **out, struct error *err);
 
-/* For an import, which has no snapshots to tell: what the process ran, in how many threads. */
-void process_writer_describe(struct process_writer *process, struct span argv,
-                             uint32_t thread_count);
 /* Attaches bytes to the segment that the latest snapshot began, or else to segment 0. */
 void process_writer_attach(struct process_writer *process, const char *name, struct span bytes);
 

@@ -1,0 +1,85 @@
+#include "model/format/file_store.h"
+
+#include "model/format/file_cache.h"
+#include "model/format/file_hash.h"
+#include "model/format/part.h"
+#include "model/scope.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+void file_store_init(struct file_store *store, int directory)
+{
+    *store = (struct file_store){.directory = directory, .cache = file_cache_open()};
+}
+
+void file_store_deinit(struct file_store *store)
+{
+    if (store->cache_grew)
+        file_cache_trim(store->cache);
+    fd_close(&store->cache);
+}
+
+static bool has_file(const struct file_store *store, struct file_id id)
+{
+    return faccessat(store->directory, part_name_of_file(id).text, F_OK, 0) == 0;
+}
+
+/* The cache outlives recordings, so it takes programs and public files, never private data. */
+static bool suits_cache(const struct stat *status)
+{
+    return status->st_nlink > 0 && status->st_mode & (S_IROTH | S_IXUSR);
+}
+
+/* The file may change under us, so its name comes from the bytes that ended up in the copy. */
+static bool fill_copy(int fd, int copy, struct stored_file *file, struct error *err)
+{
+    if (ioctl(copy, FICLONE, fd) != 0)
+        return file_hash(fd, file->size, copy, &file->id, err);
+    return part_size(copy, PART_INCOMING, &file->size, err) &&
+           file_hash(copy, file->size, -1, &file->id, err);
+}
+
+static bool name_copy(struct file_store *store, int copy, struct stored_file *file,
+                      struct error *err)
+{
+    struct part_name name = part_name_of_file(file->id);
+    file->is_new = !has_file(store, file->id);
+    /* Read-only, because other recordings may come to share it. */
+    fchmod(copy, S_IRUSR);
+    return !file->is_new ||
+           renameat(store->directory, PART_INCOMING, store->directory, name.text) == 0 ||
+           error_from_errno(err, "cannot create the recording's file '%s'", name.text);
+}
+
+static bool put_copy(struct file_store *store, int fd, struct stored_file *file, struct error *err)
+{
+    SCOPED(fd_close) int copy = -1;
+    bool ok = part_create(store->directory, PART_INCOMING, &copy, err) &&
+              fill_copy(fd, copy, file, err) && name_copy(store, copy, file, err);
+    unlinkat(store->directory, PART_INCOMING, 0);
+    return ok;
+}
+
+bool file_store_put(struct file_store *store, int fd, struct stored_file *out, struct error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno(err, "cannot read a mapped file");
+    *out = (struct stored_file){.size = (uint64_t)status.st_size};
+    if (!file_hash(fd, out->size, -1, &out->id, err))
+        return false;
+    if (has_file(store, out->id))
+        return true;
+    int cache = suits_cache(&status) ? store->cache : -1;
+    out->is_new = file_cache_fetch(cache, out->id, out->size, store->directory);
+    if (out->is_new)
+        return true;
+    if (!put_copy(store, fd, out, err))
+        return false;
+    store->cache_grew |= file_cache_add(cache, out->id, store->directory);
+    return true;
+}

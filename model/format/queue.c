@@ -1,0 +1,179 @@
+#include "model/format/queue.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define BATCH_BYTES (1 << 20)
+#define BATCH_COUNT 96
+
+struct batch {
+    struct buffer bytes;
+    struct batch *next;
+};
+
+struct queue {
+    queue_consumer *consume;
+    void *context;
+    pthread_t thread;
+    struct batch *open; /* the producer's alone */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct batch *first_waiting;
+    struct batch *last_waiting;
+    struct batch
+        *spare; /* a stack, so that few buffers are ever touched while there is no backlog */
+    bool closing;
+    atomic_bool failed;
+    struct error failure; /* never changes once `failed` is set */
+    struct batch batches[BATCH_COUNT];
+};
+
+void queue_fail(struct queue *queue, const struct error *err)
+{
+    pthread_mutex_lock(&queue->lock);
+    if (!queue->failed) {
+        queue->failure = *err;
+        queue->failed = true;
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
+bool queue_ok(struct queue *queue, struct error *err)
+{
+    if (!queue->failed)
+        return true;
+    *err = queue->failure;
+    return false;
+}
+
+/* NULL once the queue is closing and empty. */
+static struct batch *take_waiting(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->first_waiting && !queue->closing)
+        pthread_cond_wait(&queue->changed, &queue->lock);
+    struct batch *batch = queue->first_waiting;
+    if (batch)
+        queue->first_waiting = batch->next;
+    pthread_mutex_unlock(&queue->lock);
+    return batch;
+}
+
+static void put_spare(struct queue *queue, struct batch *batch)
+{
+    buffer_clear(&batch->bytes);
+    pthread_mutex_lock(&queue->lock);
+    batch->next = queue->spare;
+    queue->spare = batch;
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_broadcast(&queue->changed);
+}
+
+static struct batch *take_spare(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->spare)
+        pthread_cond_wait(&queue->changed, &queue->lock);
+    struct batch *batch = queue->spare;
+    queue->spare = batch->next;
+    pthread_mutex_unlock(&queue->lock);
+    return batch;
+}
+
+static void *consume_all(void *context)
+{
+    struct queue *queue = context;
+    for (struct batch *batch; (batch = take_waiting(queue)); put_spare(queue, batch)) {
+        struct error err;
+        if (!queue->failed && !queue->consume(queue->context, buffer_span(&batch->bytes), &err))
+            queue_fail(queue, &err);
+    }
+    return NULL;
+}
+
+static void destroy(struct queue *queue)
+{
+    for (size_t i = 0; i < BATCH_COUNT; i++)
+        buffer_deinit(&queue->batches[i].bytes);
+    pthread_cond_destroy(&queue->changed);
+    pthread_mutex_destroy(&queue->lock);
+    free(queue);
+}
+
+bool queue_create(queue_consumer *consume, void *context, struct queue **out, struct error *err)
+{
+    struct queue *queue = calloc(1, sizeof *queue);
+    if (!queue)
+        return error_no_memory(err);
+    queue->consume = consume;
+    queue->context = context;
+    pthread_mutex_init(&queue->lock, NULL);
+    pthread_cond_init(&queue->changed, NULL);
+    for (size_t i = 0; i < BATCH_COUNT; i++)
+        put_spare(queue, &queue->batches[i]);
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&queue->thread, NULL, consume_all, queue);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure) {
+        destroy(queue);
+        errno = failure;
+        return error_from_errno(err, "cannot start the thread that writes the recording");
+    }
+    *out = queue;
+    return true;
+}
+
+void queue_submit(struct queue *queue)
+{
+    struct batch *batch = queue->open;
+    if (!batch)
+        return;
+    queue->open = NULL;
+    batch->next = NULL;
+    pthread_mutex_lock(&queue->lock);
+    if (queue->first_waiting)
+        queue->last_waiting->next = batch;
+    else
+        queue->first_waiting = batch;
+    queue->last_waiting = batch;
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_broadcast(&queue->changed);
+}
+
+void queue_put(struct queue *queue, struct span head, struct span body)
+{
+    if (queue->failed)
+        return;
+    if (queue->open && queue->open->bytes.size + head.size + body.size >= BATCH_BYTES)
+        queue_submit(queue);
+    if (!queue->open)
+        queue->open = take_spare(queue);
+    buffer_put(&queue->open->bytes, head.data, head.size);
+    buffer_put(&queue->open->bytes, body.data, body.size);
+    if (queue->open->bytes.failed) {
+        struct error err;
+        (void)error_no_memory(&err);
+        queue_fail(queue, &err);
+    }
+}
+
+bool queue_finish(struct queue *queue, struct error *err)
+{
+    queue_submit(queue);
+    pthread_mutex_lock(&queue->lock);
+    queue->closing = true;
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_broadcast(&queue->changed);
+    pthread_join(queue->thread, NULL);
+    bool ok = queue_ok(queue, err);
+    destroy(queue);
+    return ok;
+}
