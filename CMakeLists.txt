@@ -45,7 +45,13 @@ endforeach()
 add_library(yore_core STATIC ${YORE_SOURCES})
 target_link_libraries(yore_core PUBLIC ${YORE_LIBRARIES})
 
-add_executable(yore ${YORE_CLI_SOURCES})
-target_link_libraries(yore PRIVATE yore_core)
+# Objects, not an archive: nothing refers to a command but its own registration.
+list(FILTER YORE_CLI_SOURCES EXCLUDE REGEX "/cli/main\\.c$")
+add_library(yore_commands OBJECT ${YORE_CLI_SOURCES})
+target_link_libraries(yore_commands PUBLIC yore_core)
 
+add_executable(yore cli/main.c)
+target_link_libraries(yore PRIVATE yore_commands)
+
+add_subdirectory(packaging)
 add_subdirectory(tests EXCLUDE_FROM_ALL)

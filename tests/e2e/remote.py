@@ -38,8 +38,8 @@ class Remote:
         self.connection.sendall(b"+")
         self.ask("?")
 
-    def send(self, packet):
-        self.connection.sendall(frame(packet.encode("latin-1")))
+    def send(self, *packets):
+        self.connection.sendall(b"".join(frame(packet.encode("latin-1")) for packet in packets))
 
     def receive(self):
         """The next reply. Console output on the way is added to `console`."""

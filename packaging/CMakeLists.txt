@@ -1,0 +1,38 @@
+include(GNUInstallDirs)
+
+# The manual page and the completions are written from the commands' own declarations.
+function(yore_generate generator output folder)
+  add_executable(${generator} ${generator}.c)
+  target_link_libraries(${generator} PRIVATE yore_commands)
+  add_custom_command(OUTPUT ${output} COMMAND ${generator} > ${output} DEPENDS ${generator})
+  add_custom_target(${generator}_output ALL DEPENDS ${output})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${output} DESTINATION ${folder})
+endfunction()
+
+yore_generate(manual_page yore.1 ${CMAKE_INSTALL_MANDIR}/man1)
+yore_generate(bash_completion yore.bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+# Debian's zsh looks in one folder under /usr, and in another under /usr/local.
+yore_generate(zsh_completion _yore ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_yore
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+
+install(TARGETS yore)
+install(FILES ../README.md TYPE DOC)
+install(FILES ../LICENSE TYPE DOC RENAME copyright)
+install(DIRECTORY ../docs ../examples TYPE DOC OPTIONAL)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The yore project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "record a Linux program, then debug it backwards in GDB")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "yore records a program running natively and shows any instant of that run,
+exactly, in GDB. It needs no root, performance counter or trace unit, so it
+works in virtual machines, containers and CI.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# dpkg-shlibdeps cannot see the libraries that yore loads only when it needs them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcapstone4, libopencsd1")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS gdb)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS gdb-multiarch)
+include(CPack)
