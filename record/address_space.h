@@ -28,12 +28,11 @@ MUST_CHECK bool address_space_create(struct memory_pool *pool, struct tracee *th
                                      struct process_writer *writer, struct address_space **out,
                                      struct error *err);
 /* For a new child at its first stop, before the parent has run on. `writer` was created with
- * `forked_from` the parent's, which needs no fresh snapshot. With `same_memory` (vfork, CLONE_VM)
- * the two share everything, and take turns. Otherwise name the word of CLONE_CHILD_SETTID to
+ * `forked_from` the parent's, which needs no fresh snapshot. Name the word of CLONE_CHILD_SETTID to
  * address_space_touch. */
 MUST_CHECK bool address_space_fork(struct address_space *parent, struct tracee *thread,
-                                   struct process_writer *writer, bool same_memory,
-                                   struct address_space **out, struct error *err);
+                                   struct process_writer *writer, struct address_space **out,
+                                   struct error *err);
 /* Takes every patch out of the program, before a detach. Hidden ranges are the caller's to unmap.
  */
 void address_space_restore(struct address_space *space);

@@ -1,0 +1,233 @@
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static bool start_watching(struct address_space *space, struct tracee *thread, struct error *err)
+{
+    enum dirty_tracker tracker = space->pool->tracker;
+    if (page_watch_init(&space->watch, tracker, thread, err))
+        return true;
+    if (tracker == DIRTY_HASH || err->number == ESRCH)
+        return false;
+    /* This process may be out of descriptors, or in a sandbox of its own. */
+    page_watch_deinit(&space->watch);
+    return page_watch_init(&space->watch, DIRTY_HASH, thread, err);
+}
+
+static bool create_empty(struct memory_pool *pool, struct tracee *thread,
+                         struct process_writer *writer, struct address_space **out,
+                         struct error *err)
+{
+    SCOPED(address_space_destroy) struct address_space *space = malloc(sizeof *space);
+    if (!space)
+        return error_no_memory(err);
+    *space = (struct address_space){
+        .pool = pool,
+        .writer = writer,
+        .memory = thread->memory,
+        .maps_fd = -1,
+    };
+    if (!start_watching(space, thread, err))
+        return false;
+    if (!VEC_PUSH(&pool->spaces, space))
+        return error_no_memory(err);
+    *out = TAKE(space);
+    return true;
+}
+
+bool address_space_create(struct memory_pool *pool, struct tracee *thread,
+                          struct process_writer *writer, struct address_space **out,
+                          struct error *err)
+{
+    SCOPED(address_space_destroy) struct address_space *space = NULL;
+    if (!create_empty(pool, thread, writer, &space, err))
+        return false;
+    pool_check(pool, VEC_PUSH(&space->forgotten, ALL_PAGES));
+    layout_sync(space, TELL_SNAPSHOT);
+    if (!pool_status(pool, err))
+        return false;
+
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/exe", thread->tid);
+    const struct backing *program =
+        stat(path, &status) == 0 ? backing_by_status(&pool->backings, &status) : NULL;
+    space->program = program ? program->id : 0;
+    *out = TAKE(space);
+    return true;
+}
+
+static bool copy_state(struct address_space *child, const struct address_space *parent)
+{
+    VEC_EACH (holding, &parent->holdings) {
+        if (!VEC_PUSH(&child->holdings, *holding))
+            return false;
+        holding->backing->users++;
+    }
+    VEC_EACH (patch, &parent->patches) {
+        if (!VEC_PUSH(&child->patches, *patch))
+            return false;
+    }
+    VEC_EACH (range, &parent->forgotten) {
+        if (!VEC_PUSH(&child->forgotten, *range))
+            return false;
+    }
+    child->program = parent->program;
+    child->program_break = parent->program_break;
+    child->vdso = parent->vdso;
+    return mapping_list_copy(&child->mappings, &parent->mappings) &&
+           mapping_list_copy(&child->hidden, &parent->hidden) &&
+           page_set_add_all(&child->stored, &parent->stored) &&
+           page_set_add_all(&child->pending, &parent->pending) &&
+           page_set_add_all(&child->pending, &parent->foreign) &&
+           page_hashes_copy(&child->exposed, &parent->exposed) &&
+           page_watch_inherit(&child->watch, &parent->watch);
+}
+
+/* MADV_WIPEONFORK applies to whole mappings of the kernel's, which then have no page at all. */
+static void forget_wiped_pages(struct address_space *space, const struct page_set *existing)
+{
+    SCOPED(vec_deinit) range_list runs = {0};
+    VEC_EACH (mapping, &space->mappings) {
+        if (mapping->object || range_overlaps(mapping->range, space->vdso))
+            continue;
+        pool_check(space->pool, page_set_runs(&space->stored, mapping->range, &runs));
+        VEC_EACH (run, &runs) {
+            for (vaddr page = run->start; page < run->end; page += PAGE_BYTES) {
+                if (!page_set_contains(existing, page))
+                    layout_forget(space, range_at(page, PAGE_BYTES));
+            }
+        }
+    }
+}
+
+/* The child's pages are the parent's, so none of them counts as written. */
+static bool settle_child(struct address_space *child, struct error *err)
+{
+    SCOPED(page_set_deinit) struct page_set existing = {0};
+    if (child->watch.tracker != DIRTY_HASH &&
+        !page_watch_collect(&child->watch, child->memory, false, &existing, err))
+        return false;
+    /* Only userfaultfd has just reported every page. */
+    bool complete = child->watch.tracker == DIRTY_UFFD && child->watch.hashed.count == 0;
+    VEC_EACH (mapping, &child->mappings) {
+        if (!complete && !mapping->object &&
+            !pagemap_find(&child->watch.pagemap, PAGES_PRIVATE, mapping->range, &existing, err))
+            return false;
+    }
+    forget_wiped_pages(child, &existing);
+    return true;
+}
+
+bool address_space_fork(struct address_space *parent, struct tracee *thread,
+                        struct process_writer *writer, struct address_space **out,
+                        struct error *err)
+{
+    struct memory_pool *pool = parent->pool;
+    layout_sync(parent, TELL_SNAPSHOT);
+    content_collect(parent, false);
+    SCOPED(address_space_destroy) struct address_space *child = NULL;
+    if (!pool_status(pool, err) || !create_empty(pool, thread, writer, &child, err))
+        return false;
+    if (!copy_state(child, parent))
+        return error_no_memory(err);
+    layout_sync(child, TELL_SNAPSHOT); /* for MADV_DONTFORK */
+    if (!pool_status(pool, err) || !settle_child(child, err) || !pool_status(pool, err))
+        return false;
+    *out = TAKE(child);
+    return true;
+}
+
+void address_space_destroy(struct address_space **pointer)
+{
+    struct address_space *space = TAKE(*pointer);
+    if (!space)
+        return;
+    struct memory_pool *pool = space->pool;
+    for (size_t i = pool->spaces.count; i-- > 0;) {
+        if (pool->spaces.items[i] == space)
+            VEC_REMOVE(&pool->spaces, i, 1);
+    }
+    space->mappings.count = 0;
+    layout_release(space);
+
+    fd_close(&space->maps_fd);
+    vec_deinit(&space->mappings);
+    vec_deinit(&space->holdings);
+    vec_deinit(&space->hidden);
+    vec_deinit(&space->patches);
+    page_watch_deinit(&space->watch);
+    page_set_deinit(&space->stored);
+    page_set_deinit(&space->pending);
+    vec_deinit(&space->forgotten);
+    buffer_deinit(&space->inbox);
+    page_set_deinit(&space->foreign);
+    page_hashes_deinit(&space->exposed);
+    free(space);
+}
+
+static void list_mappings(struct address_space *space, struct snapshot_state *state)
+{
+    mapping_list *shown = &space->pool->shown;
+    shown->count = 0;
+    state->image.file = (struct file_id){0};
+    VEC_EACH (mapping, &space->mappings) {
+        if (mapping->object == space->program && !file_id_is_set(state->image.file))
+            state->image.file = mapping->file;
+        struct mapping parts[2];
+        size_t count = layout_shown(space, mapping, parts);
+        for (size_t i = 0; i < count; i++)
+            pool_check(space->pool, VEC_PUSH(shown, parts[i]));
+    }
+    state->mappings = *shown;
+}
+
+bool address_space_snapshot(struct address_space *space, struct snapshot_state *state,
+                            struct error *err)
+{
+    struct memory_pool *pool = space->pool;
+    layout_sync(space, TELL_SNAPSHOT);
+    layout_release(space);
+    VEC_EACH (holding, &space->holdings)
+        outsiders_check_file(pool, holding->backing);
+    outsiders_scan(space, state->time_ns);
+    content_collect(space, false);
+    if (!pool_status(pool, err))
+        return false;
+
+    /* What could not be logged in time shows as a divergence, never as a stale value. */
+    pool_check(pool, page_set_add_all(&space->pending, &space->foreign) &&
+                         page_set_add_all(&space->stored, &space->foreign));
+    page_set_deinit(&space->foreign);
+    buffer_clear(&space->inbox);
+
+    content_store_pending(space);
+    list_mappings(space, state);
+    state->writes_known = space->watch.tracker != DIRTY_HASH && space->watch.hashed.count == 0;
+    return pool_status(pool, err);
+}
+
+void address_space_touch(struct address_space *space, struct range range)
+{
+    struct range pages = {page_floor(range.start), page_ceil(range.end)};
+    content_touch(space, range_intersect(pages, ALL_PAGES));
+}
+
+bool address_space_watches_files(const struct address_space *space)
+{
+    return space->pool->backings.live_files != 0;
+}
+
+bool address_space_find(const struct address_space *space, vaddr address, struct mapping *out)
+{
+    const struct mapping *mapping = mapping_list_find(&space->mappings, address);
+    if (!mapping)
+        return false;
+    struct mapping parts[2];
+    layout_shown(space, mapping, parts);
+    *out = parts[!range_contains(parts[0].range, address)];
+    return true;
+}

@@ -1,0 +1,228 @@
+#include "record/memory/backing.h"
+
+#include "model/scope.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/vfs.h>
+#include <time.h>
+#include <xxhash.h>
+
+/* A write through a mapping stamps its file only if the page was clean, and writeback cleans pages
+ * every 30 s or so. A file with an older stamp is not being written. */
+#define QUIET_SECONDS 60
+
+#define NO_DEVICE UINT64_MAX
+
+void backing_table_init(struct backing_table *table)
+{
+    *table = (struct backing_table){0};
+    clock_gettime(CLOCK_REALTIME_COARSE, &table->started);
+}
+
+void backing_table_deinit(struct backing_table *table)
+{
+    for (size_t i = 0; i < table->by_id.capacity; i++) {
+        struct backing *backing = table->by_id.slots[i].value;
+        if (backing)
+            fd_close(&backing->fd);
+    }
+    map_deinit_values(&table->by_id);
+    map_deinit_values(&table->names);
+}
+
+const char *backing_table_name(struct backing_table *table, const char *name)
+{
+    uint64_t key = XXH3_64bits(name, strlen(name));
+    char *known;
+    while ((known = map_get(&table->names, key)) && strcmp(known, name) != 0)
+        key++;
+    if (known)
+        return known;
+    SCOPED(heap_free) char *copy = strdup(name);
+    return copy && map_put(&table->names, key, copy) ? TAKE(copy) : NULL;
+}
+
+static uint64_t id_of(uint64_t device, uint64_t inode)
+{
+    const uint64_t key[] = {device, inode};
+    return (XXH3_64bits(key, sizeof key) | 2) & ~UINT64_C(1);
+}
+
+struct backing *backing_by_id(const struct backing_table *table, uint64_t id)
+{
+    return map_get(&table->by_id, id);
+}
+
+struct backing *backing_by_status(const struct backing_table *table, const struct stat *status)
+{
+    return backing_by_id(table, id_of(status->st_dev, status->st_ino));
+}
+
+static struct backing *add(struct backing_table *table, uint64_t device, uint64_t inode,
+                           const char *name)
+{
+    SCOPED(heap_free) struct backing *backing = malloc(sizeof *backing);
+    if (!backing)
+        return NULL;
+    *backing = (struct backing){
+        .id = id_of(device, inode),
+        .name = backing_table_name(table, name),
+        .fd = -1,
+        .inode = inode,
+        .size = INT64_MAX,
+    };
+    return backing->name && map_put(&table->by_id, backing->id, backing) ? TAKE(backing) : NULL;
+}
+
+static bool is_older(const struct backing_table *table, int fd)
+{
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) != 0 || !(status.stx_mask & STATX_BTIME))
+        return true;
+    return status.stx_btime.tv_sec != table->started.tv_sec
+               ? status.stx_btime.tv_sec < table->started.tv_sec
+               : status.stx_btime.tv_nsec < table->started.tv_nsec;
+}
+
+struct backing *backing_of_file(struct backing_table *table, const char *path, const char *name,
+                                const struct stat *status)
+{
+    struct backing *backing = backing_by_status(table, status);
+    if (backing)
+        return backing;
+    backing = add(table, status->st_dev, status->st_ino, name);
+    if (!backing)
+        return NULL;
+    backing->reachable = true;
+    backing->is_file = S_ISREG(status->st_mode);
+    backing->is_device = !backing->is_file;
+    if (backing->is_device)
+        return backing; /* opening one can have effects */
+
+    backing->size = (uint64_t)status->st_size;
+    backing->modified = status->st_mtim;
+    backing->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    backing->older = is_older(table, backing->fd);
+    char magic[SELFMAG];
+    backing->is_elf = pread(backing->fd, magic, sizeof magic, 0) == sizeof magic &&
+                      memcmp(magic, ELFMAG, sizeof magic) == 0;
+    return backing;
+}
+
+struct backing *backing_of_inode(struct backing_table *table, uint64_t device, uint64_t inode,
+                                 const char *name)
+{
+    /* System V segments show their id as an inode number, on a device that has inodes as well. */
+    if (strncmp(name, "/SYSV", strlen("/SYSV")) == 0)
+        device = ~device;
+    struct backing *backing = backing_by_id(table, id_of(device, inode));
+    if (!backing && (backing = add(table, device, inode, name)))
+        backing->reachable = true;
+    return backing;
+}
+
+struct backing *backing_of_new_memory(struct backing_table *table, uint64_t size)
+{
+    struct backing *backing = add(table, NO_DEVICE, ++table->unnamed_count, "");
+    if (backing) {
+        backing->size = size;
+        backing->live = true;
+    }
+    return backing;
+}
+
+void backing_collect(struct backing_table *table, struct backing *backing)
+{
+    if (backing->users)
+        return;
+    table->live_files -= backing->live && backing->is_file;
+    map_remove(&table->by_id, backing->id);
+    fd_close(&backing->fd);
+    free(backing);
+}
+
+void backing_make_live(struct backing_table *table, struct backing *backing)
+{
+    table->live_files += !backing->live && backing->is_file;
+    backing->live = true;
+}
+
+bool backing_looks_live(const struct backing_table *table, const struct backing *backing,
+                        bool shared)
+{
+    if (backing->fd < 0)
+        return shared;
+    if (backing->is_elf)
+        return false;
+    /* In memory, writes through a mapping may never stamp the file. */
+    struct statfs system;
+    if (shared && fstatfs(backing->fd, &system) == 0 &&
+        (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC))
+        return true;
+    return backing->modified.tv_sec > table->started.tv_sec - QUIET_SECONDS;
+}
+
+bool backing_refresh(struct backing *backing)
+{
+    struct stat status;
+    if (backing->fd < 0 || fstat(backing->fd, &status) != 0)
+        return false;
+    bool changed = (uint64_t)status.st_size != backing->size ||
+                   status.st_mtim.tv_sec != backing->modified.tv_sec ||
+                   status.st_mtim.tv_nsec != backing->modified.tv_nsec;
+    backing->size = (uint64_t)status.st_size;
+    backing->modified = status.st_mtim;
+    return changed;
+}
+
+struct range backing_next_data(const struct backing *backing, struct range window)
+{
+    window.end = min_u64(window.end, page_ceil(backing->size));
+    if (backing->fd < 0 || range_size(window) == 0)
+        return window;
+    off_t start = lseek(backing->fd, (off_t)window.start, SEEK_DATA);
+    if (start < 0)
+        return errno == ENXIO ? (struct range){0} : window;
+    off_t end = lseek(backing->fd, start, SEEK_HOLE);
+    if (end <= start)
+        return window;
+    return range_intersect(window, (struct range){page_floor(start), page_ceil(end)});
+}
+
+static int open_unnamed_file(void)
+{
+    const char *folder = getenv("TMPDIR");
+    int fd = open(folder ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return fd >= 0 ? fd : memfd_create("copy", MFD_CLOEXEC);
+}
+
+static bool copy_range(int from, int to, struct range range)
+{
+    off_t offset = (off_t)range.start;
+    if (lseek(to, offset, SEEK_SET) < 0)
+        return false;
+    ssize_t copied = 1;
+    while ((uint64_t)offset < range.end && copied > 0)
+        copied = sendfile(to, from, &offset, range.end - (uint64_t)offset);
+    return copied >= 0;
+}
+
+bool backing_copy(const struct backing *backing, struct range window, int *fd, struct error *err)
+{
+    SCOPED(fd_close) int copy = open_unnamed_file();
+    if (copy < 0)
+        return error_from_errno(err, "cannot make a temporary file");
+    for (struct range data; range_size(data = backing_next_data(backing, window));) {
+        if (!copy_range(backing->fd, copy, data))
+            return error_from_errno(err, "cannot copy %s to a temporary file", backing->name);
+        window.start = data.end;
+    }
+    *fd = fd_take(&copy);
+    return true;
+}

@@ -1,0 +1,71 @@
+/* What lies behind mappings: a file, a device, or shared memory with no name. */
+#pragma once
+
+#include "model/error.h"
+#include "model/map.h"
+#include "model/mapping.h"
+
+#include <sys/stat.h>
+
+struct backing {
+    uint64_t id;  /* even, and not 0 */
+    size_t users; /* the address spaces that map it */
+    const char *name;
+    int fd; /* ours, read-only; -1 where the content can be had only through a mapping */
+    uint64_t inode;
+    uint64_t size;
+    struct timespec modified; /* as of the last change that we know of */
+    struct file_id file;      /* its stored content, kept while it is not `live` */
+    bool is_file;
+    bool is_device;
+    bool is_elf;
+    /* It may well change, so no stored copy stands for it, and its mappings are views of one
+     * memory. Anything can turn out so later. */
+    bool live;
+    bool reachable;       /* a process outside the recording could map it too */
+    bool older;           /* it existed before the recording began */
+    bool mapped_writable; /* some recorded process could change it without a syscall */
+    bool contended;       /* one process changed it by a syscall while another had it mapped */
+    bool warned;
+};
+
+struct backing_table {
+    struct map by_id;
+    struct map names;
+    size_t live_files;
+    uint64_t unnamed_count;
+    struct timespec started; /* by the clock that stamps files */
+};
+
+void backing_table_init(struct backing_table *table);
+void backing_table_deinit(struct backing_table *table);
+/* A copy of `name` that lives as long as the table. NULL when memory runs out. */
+const char *backing_table_name(struct backing_table *table, const char *name);
+
+struct backing *backing_by_id(const struct backing_table *table, uint64_t id);
+struct backing *backing_by_status(const struct backing_table *table, const struct stat *status);
+
+/* These three find or add a backing. A new one has no users. NULL when memory runs out. */
+
+/* `path` leads to the file that has `status`. */
+struct backing *backing_of_file(struct backing_table *table, const char *path, const char *name,
+                                const struct stat *status);
+/* For what cannot be opened. `device` and `inode` are as /proc/PID/maps has them. */
+struct backing *backing_of_inode(struct backing_table *table, uint64_t device, uint64_t inode,
+                                 const char *name);
+struct backing *backing_of_new_memory(struct backing_table *table, uint64_t size);
+
+/* Frees a backing that has no users. */
+void backing_collect(struct backing_table *table, struct backing *backing);
+void backing_make_live(struct backing_table *table, struct backing *backing);
+/* Whether a file that has just been mapped may well change while it is. */
+bool backing_looks_live(const struct backing_table *table, const struct backing *backing,
+                        bool shared);
+/* Reads size and time afresh, and says whether they changed. */
+bool backing_refresh(struct backing *backing);
+
+/* The next stretch of `window`, in offsets, that is no hole. Empty when there is none. */
+struct range backing_next_data(const struct backing *backing, struct range window);
+/* Makes an unnamed file with the data of `window` at the same offsets. The caller closes *fd. */
+MUST_CHECK bool backing_copy(const struct backing *backing, struct range window, int *fd,
+                             struct error *err);

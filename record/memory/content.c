@@ -1,0 +1,263 @@
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+
+#include <sys/uio.h>
+
+/* Up to this much of a file that cannot be stored as it stands goes into the log instead. */
+#define LOGGED_BYTES (UINT64_C(16) << 20)
+/* A file beyond this size is not stored whole for the sake of a window that fits the log. */
+#define HUGE_FILE_BYTES (UINT64_C(256) << 20)
+
+static bool is_zero(const uint8_t *page)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    return memcmp(page, zeros, PAGE_BYTES) == 0;
+}
+
+/* What cannot be read, such as the memory of a device, counts as zeros. */
+static void read_pages(const struct address_space *space, struct range range, uint8_t *out)
+{
+    for (size_t done = 0; done < range_size(range);) {
+        done += page_floor(
+            address_space_read(space, range.start + done, out + done, range_size(range) - done));
+        if (done < range_size(range)) {
+            memset(out + done, 0, PAGE_BYTES);
+            done += PAGE_BYTES;
+        }
+    }
+}
+
+void content_touch(struct address_space *space, struct range range)
+{
+    pool_check(space->pool,
+               page_set_add(&space->stored, range) && page_set_add(&space->pending, range));
+}
+
+static void touch_all(struct address_space *space, const struct page_set *pages)
+{
+    pool_check(space->pool,
+               page_set_add_all(&space->stored, pages) && page_set_add_all(&space->pending, pages));
+}
+
+void content_touch_private(struct address_space *space, const struct mapping *mapping)
+{
+    SCOPED(page_set_deinit) struct page_set pages = {0};
+    struct error err;
+    if (!pagemap_find(&space->watch.pagemap, PAGES_PRIVATE, mapping->range, &pages, &err))
+        pool_fail(space->pool, &err);
+    touch_all(space, &pages);
+}
+
+static void log_pages(struct address_space *space, vaddr start, struct span bytes)
+{
+    if (bytes.size == 0)
+        return;
+    content_touch(space, range_at(start, bytes.size));
+    process_writer_event(space->writer, &(struct event){EVENT_WRITE, .write = {start, bytes}});
+    /* Or the process could put the earlier content back, and no hash would show that it wrote. */
+    page_hashes_refresh(&space->watch.hashes, start, bytes);
+    page_hashes_refresh(&space->exposed, start, bytes);
+}
+
+static void log_range(struct address_space *space, struct range range, bool was_zero)
+{
+    uint8_t *batch = space->pool->batch;
+    for (vaddr at = range.start; at < range.end; at += BATCH_BYTES) {
+        size_t size = min_u64(BATCH_BYTES, range.end - at);
+        read_pages(space, range_at(at, size), batch);
+        size_t first = 0;
+        for (size_t done = 0; was_zero && done < size; done += PAGE_BYTES) {
+            if (is_zero(batch + done)) {
+                log_pages(space, at + first, (struct span){batch + first, done - first});
+                first = done + PAGE_BYTES;
+            }
+        }
+        log_pages(space, at + first, (struct span){batch + first, size - first});
+    }
+}
+
+void content_changed(struct address_space *space, struct range range, enum telling telling)
+{
+    if (telling == TELL_NOW)
+        log_range(space, range, false);
+    else if (telling == TELL_LATER)
+        pool_check(space->pool, page_set_add(&space->foreign, range));
+    else
+        content_touch(space, range);
+}
+
+/* Fills a mapping that the recording has as zeros. */
+static void reveal(struct address_space *space, const struct mapping *mapping,
+                   const struct backing *backing, enum telling telling)
+{
+    struct range window = mapping_window(mapping);
+    for (struct range data; range_size(data = backing_next_data(backing, window));) {
+        if (telling == TELL_NOW)
+            log_range(space, mapping_addresses(mapping, data), true);
+        else
+            content_changed(space, mapping_addresses(mapping, data), telling);
+        window.start = data.end;
+    }
+}
+
+static bool fits_the_log(const struct backing *backing, struct range window)
+{
+    uint64_t total = 0;
+    for (struct range data;
+         total <= LOGGED_BYTES && range_size(data = backing_next_data(backing, window));) {
+        total += range_size(data);
+        window.start = data.end;
+    }
+    return total <= LOGGED_BYTES;
+}
+
+/* Leaves the id unset where the pages are to be read from the mapping. */
+static bool store_file(struct memory_pool *pool, struct backing *backing, struct mapping *mapping,
+                       struct error *err)
+{
+    mapping->file = (struct file_id){0};
+    if (backing->fd < 0)
+        return true;
+    /* Programs and libraries are wanted whole, for their symbols. */
+    struct range window = backing->is_elf ? range_at(0, backing->size) : mapping_window(mapping);
+    bool awkward = backing->live || backing->size > HUGE_FILE_BYTES;
+    if (awkward && !backing->is_elf && fits_the_log(backing, window))
+        return true;
+    if (!backing->live) {
+        bool stored = file_id_is_set(backing->file) ||
+                      recording_writer_store_file(pool->writer, backing->fd, &backing->file, err);
+        mapping->file = backing->file;
+        return stored;
+    }
+    if (!backing->mapped_writable && !mapping->shared)
+        return recording_writer_store_file(pool->writer, backing->fd, &mapping->file, err);
+
+    /* The time stamps of such a file do not vouch for its content, so it must bypass the cache. */
+    SCOPED(fd_close) int copy = -1;
+    return backing_copy(backing, window, &copy, err) &&
+           recording_writer_store_file(pool->writer, copy, &mapping->file, err);
+}
+
+static void map_one(struct address_space *space, struct mapping mapping, struct backing *backing,
+                    bool may_be_view, enum telling telling)
+{
+    bool is_view =
+        backing->live &&
+        (mapping.shared || (may_be_view && !backing->is_elf && !(mapping.access & MAPPING_WRITE)));
+    mapping.object = backing->id | (is_view ? IS_VIEW : 0);
+    struct error err;
+    if (!store_file(space->pool, backing, &mapping, &err)) {
+        error_format_context(&err, "cannot store %s", backing->name);
+        pool_fail(space->pool, &err);
+    }
+    layout_map(space, &mapping, telling);
+    if (!file_id_is_set(mapping.file))
+        reveal(space, &mapping, backing, telling);
+    outsiders_mapped(space, &mapping);
+}
+
+static bool has_own_pages(struct address_space *space, struct range range)
+{
+    SCOPED(page_set_deinit) struct page_set pages = {0};
+    struct error err;
+    return !pagemap_find(&space->watch.pagemap, PAGES_PRIVATE, range, &pages, &err) ||
+           pages.chunks.count != 0;
+}
+
+/* Mappings made while the file seemed quiet must see what is written through a new one. */
+static void make_views(struct address_space *space, struct backing *backing, struct range except,
+                       enum telling telling)
+{
+    SCOPED(vec_deinit) mapping_list copies = {0};
+    VEC_EACH (mapping, &space->mappings) {
+        if (mapping->object == backing->id && !range_overlaps(mapping->range, except) &&
+            (mapping->shared || (!backing->is_elf && !(mapping->access & MAPPING_WRITE) &&
+                                 !has_own_pages(space, mapping->range))))
+            pool_check(space->pool, VEC_PUSH(&copies, *mapping));
+    }
+    VEC_EACH (mapping, &copies)
+        map_one(space, *mapping, backing, true, telling);
+}
+
+void content_map(struct address_space *space, struct mapping mapping, struct backing *backing,
+                 bool may_be_view, enum telling telling)
+{
+    struct backing_table *table = &space->pool->backings;
+    bool writes = mapping.shared && mapping.access & MAPPING_WRITE;
+    outsiders_check_file(space->pool, backing);
+    if (!backing->live && (writes || backing_looks_live(table, backing, mapping.shared)))
+        backing_make_live(table, backing);
+    map_one(space, mapping, backing, may_be_view, telling);
+    if (writes)
+        make_views(space, backing, mapping.range, telling);
+}
+
+void content_collect(struct address_space *space, bool shared_only)
+{
+    SCOPED(page_set_deinit) struct page_set written = {0};
+    struct error err;
+    if (!page_watch_collect(&space->watch, space->memory, shared_only, &written, &err))
+        pool_fail(space->pool, &err);
+    touch_all(space, &written);
+    sharing_spread(space, &written);
+    outsiders_check_pages(space, !shared_only);
+}
+
+/* Runs of pages that are read with one syscall: a heap's dirty pages are mostly scattered. */
+struct gather {
+    struct iovec runs[BATCH_BYTES / PAGE_BYTES];
+    size_t count;
+    size_t size;
+};
+
+static void gather_flush(struct address_space *space, struct gather *gather)
+{
+    uint8_t *batch = space->pool->batch;
+    struct iovec local = {batch, gather->size};
+    ssize_t got = process_vm_readv(space->memory->pid, &local, 1, gather->runs, gather->count, 0);
+    size_t done = 0;
+    for (size_t i = 0; i < gather->count; i++) {
+        struct range run = range_at((uintptr_t)gather->runs[i].iov_base, gather->runs[i].iov_len);
+        if ((ssize_t)(done + range_size(run)) <= got)
+            patches_conceal(space, run.start, batch + done, range_size(run));
+        else
+            read_pages(space, run, batch + done);
+        process_writer_pages(space->writer, run.start, batch + done, range_size(run) / PAGE_BYTES);
+        done += range_size(run);
+    }
+    gather->count = gather->size = 0;
+}
+
+static void gather_add(struct address_space *space, struct gather *gather, struct range range)
+{
+    while (range_size(range)) {
+        size_t size = min_u64(range_size(range), BATCH_BYTES - gather->size);
+        void *start = (void *)(uintptr_t)range.start; // NOLINT(performance-no-int-to-ptr)
+        gather->runs[gather->count++] = (struct iovec){start, size};
+        gather->size += size;
+        range.start += size;
+        if (gather->size == BATCH_BYTES)
+            gather_flush(space, gather);
+    }
+}
+
+void content_store_pending(struct address_space *space)
+{
+    VEC_EACH (range, &space->forgotten)
+        process_writer_forget(space->writer, *range);
+    space->forgotten.count = 0;
+
+    SCOPED(vec_deinit) range_list runs = {0};
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    struct gather gather = {0};
+    pool_check(space->pool, page_set_runs(&space->pending, ALL_PAGES, &runs));
+    VEC_EACH (run, &runs) {
+        layout_parts(space, *run, &parts);
+        VEC_EACH (part, &parts)
+            gather_add(space, &gather, layout_reachable(space, part));
+    }
+    if (gather.count)
+        gather_flush(space, &gather);
+    page_set_deinit(&space->pending);
+}

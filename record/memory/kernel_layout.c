@@ -1,0 +1,246 @@
+/* Bringing our list of mappings into step with the kernel's: at the start, and after odd calls. */
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+#include "record/memory/proc_maps.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
+typedef VEC(struct kernel_mapping) kernel_mapping_list;
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The kernel changes these behind our back, and the patched vDSO no longer reads them. */
+static bool is_left_out(const char *name)
+{
+    return starts_with(name, "[vvar") || strcmp(name, "[vsyscall]") == 0 ||
+           strcmp(name, "[uprobes]") == 0;
+}
+
+static struct kernel_mapping clip(struct kernel_mapping mapping, struct range range)
+{
+    mapping.offset += range.start - mapping.range.start;
+    mapping.range = range;
+    return mapping;
+}
+
+/* Ours can merge with the program's memory beside it. */
+static bool add_visible_parts(const mapping_list *hidden, struct kernel_mapping mapping,
+                              kernel_mapping_list *out)
+{
+    vaddr at = mapping.range.start;
+    for (size_t i = mapping_list_search(hidden, at); at < mapping.range.end; i++) {
+        struct range next =
+            i < hidden->count ? hidden->items[i].range : (struct range){UINT64_MAX, UINT64_MAX};
+        struct range part = {at, min_u64(next.start, mapping.range.end)};
+        if (range_size(part) && !VEC_PUSH(out, clip(mapping, part)))
+            return false;
+        at = next.end;
+    }
+    return true;
+}
+
+static bool read_kernel_list(struct address_space *space, kernel_mapping_list *out,
+                             struct error *err)
+{
+    struct buffer *text = &space->pool->text;
+    if (space->maps_fd < 0 || !proc_read(space->maps_fd, text) || text->size == 0) {
+        /* The thread that it was opened for may be gone. */
+        fd_close(&space->maps_fd);
+        space->maps_fd = proc_open(space->memory->pid, "maps", O_RDONLY);
+        if (space->maps_fd < 0 || !proc_read(space->maps_fd, text) || text->size == 0) {
+            errno = space->maps_fd >= 0 || errno == ENOENT ? ESRCH : errno;
+            return error_from_errno(err, "cannot read /proc/%d/maps", space->memory->pid);
+        }
+    }
+    char *rest = (char *)text->data;
+    for (char *line; (line = proc_next_line(&rest));) {
+        struct kernel_mapping mapping;
+        if (proc_parse_mapping(line, &mapping) && !is_left_out(mapping.name) &&
+            !add_visible_parts(&space->hidden, mapping, out))
+            return error_no_memory(err);
+    }
+    return true;
+}
+
+/* Overlay and btrfs show another device here than stat does, so the inode must do. */
+static bool leads_to(const char *path, const struct kernel_mapping *mapping, struct stat *status)
+{
+    return stat(path, status) == 0 && status->st_ino == mapping->inode;
+}
+
+static bool is_link_to(const char *path, const struct kernel_mapping *mapping, struct stat *status)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    if (length < 0)
+        return false;
+    target[length] = 0;
+    return strcmp(target, mapping->name) == 0 && leads_to(path, mapping, status);
+}
+
+static bool find_descriptor(pid_t pid, const struct kernel_mapping *mapping, char path[PATH_MAX],
+                            struct stat *status)
+{
+    snprintf(path, PATH_MAX, "/proc/%d/fd", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+        snprintf(path, PATH_MAX, "/proc/%d/fd/%s", pid, entry->d_name);
+        found = is_link_to(path, mapping, status);
+    }
+    closedir(folder);
+    return found;
+}
+
+/* By its name; failing that, by whatever still refers to a file that was deleted or replaced. */
+static bool find_file(pid_t pid, const struct kernel_mapping *mapping, char path[PATH_MAX],
+                      struct stat *status)
+{
+    snprintf(path, PATH_MAX, "/proc/%d/root%s", pid, mapping->name);
+    if (leads_to(path, mapping, status))
+        return true;
+    snprintf(path, PATH_MAX, "%s", mapping->name);
+    if (leads_to(path, mapping, status))
+        return true;
+    snprintf(path, PATH_MAX, "/proc/%d/exe", pid);
+    if (is_link_to(path, mapping, status) || find_descriptor(pid, mapping, path, status))
+        return true;
+    /* This one takes privileges. Shared memory without a file is the same to everyone. */
+    snprintf(path, PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->range.start,
+             mapping->range.end);
+    return !mapping->shared && leads_to(path, mapping, status);
+}
+
+/* With no file to ask, its end is where the pages can no longer be read. */
+static void find_end(const struct address_space *space, const struct kernel_mapping *mapping,
+                     struct backing *backing)
+{
+    uint64_t readable = 0;
+    uint64_t pages = range_size(mapping->range) / PAGE_BYTES;
+    for (uint64_t unreadable = pages; readable < unreadable;) {
+        uint64_t middle = unreadable == pages ? pages - 1 : readable + (unreadable - readable) / 2;
+        uint8_t byte;
+        if (tracee_read(space->memory, mapping->range.start + middle * PAGE_BYTES, &byte, 1))
+            readable = middle + 1;
+        else
+            unreadable = middle;
+    }
+    if (readable < pages)
+        backing->size = min_u64(backing->size, mapping->offset + readable * PAGE_BYTES);
+}
+
+static struct backing *find_backing(struct address_space *space,
+                                    const struct kernel_mapping *mapping)
+{
+    struct backing_table *table = &space->pool->backings;
+    char path[PATH_MAX];
+    struct stat status;
+    if (find_file(space->memory->pid, mapping, path, &status))
+        return backing_of_file(table, path, mapping->name, &status);
+    struct backing *backing =
+        backing_of_inode(table, mapping->device, mapping->inode, mapping->name);
+    if (backing && !starts_with(mapping->name, "anon_inode:"))
+        find_end(space, mapping, backing);
+    else if (backing)
+        backing->is_device = true;
+    return backing;
+}
+
+static bool has_backing(const struct kernel_mapping *mapping)
+{
+    return mapping->shared || (mapping->inode && !starts_with(mapping->name, "/dev/zero") &&
+                               !starts_with(mapping->name, "/anon_hugepage"));
+}
+
+static void adopt(struct address_space *space, const struct kernel_mapping *found,
+                  enum telling telling)
+{
+    struct mapping mapping = {
+        .range = found->range,
+        .access = found->access,
+        .shared = found->shared,
+        .grows_down = strcmp(found->name, "[stack]") == 0,
+        .name = backing_table_name(&space->pool->backings, found->name),
+    };
+    if (!pool_check(space->pool, mapping.name))
+        return;
+    if (has_backing(found)) {
+        struct backing *backing = find_backing(space, found);
+        mapping.offset = found->offset;
+        if (pool_check(space->pool, backing))
+            content_map(space, mapping, backing, false, telling);
+    } else {
+        layout_map(space, &mapping, telling);
+    }
+
+    if (strcmp(found->name, "[vdso]") == 0) {
+        space->vdso = found->range;
+        content_changed(space, found->range, telling);
+    } else if (!found->shared) {
+        content_touch_private(space, &mapping);
+    }
+}
+
+static void grow_stack(struct address_space *space, struct mapping stack, vaddr start)
+{
+    stack.range = (struct range){start, stack.range.start};
+    pool_check(space->pool, mapping_list_map(&space->mappings, &stack));
+    layout_watch(space, &stack);
+}
+
+/* Settles the start of `found`, and returns the address up to which it did. */
+static vaddr reconcile(struct address_space *space, const struct kernel_mapping *found,
+                       enum telling telling)
+{
+    size_t index = mapping_list_search(&space->mappings, found->range.start);
+    const struct mapping *known =
+        index < space->mappings.count ? &space->mappings.items[index] : NULL;
+    if (!known || known->range.start > found->range.start) {
+        vaddr end = known ? min_u64(known->range.start, found->range.end) : found->range.end;
+        struct kernel_mapping gap = clip(*found, (struct range){found->range.start, end});
+        if (known && known->grows_down && end < found->range.end)
+            grow_stack(space, *known, found->range.start);
+        else
+            adopt(space, &gap, telling);
+        return end;
+    }
+
+    struct kernel_mapping part = clip(*found, range_intersect(found->range, known->range));
+    if (known->shared != part.shared || (known->object != 0) != has_backing(&part))
+        adopt(space, &part, telling);
+    else if (known->access != part.access)
+        layout_protect(space, part.range, part.access, telling);
+    return part.range.end;
+}
+
+void layout_sync(struct address_space *space, enum telling telling)
+{
+    SCOPED(vec_deinit) kernel_mapping_list kernel = {0};
+    struct error err;
+    if (!read_kernel_list(space, &kernel, &err)) {
+        pool_fail(space->pool, &err);
+        return;
+    }
+    vaddr at = 0;
+    VEC_EACH (found, &kernel) {
+        layout_unmap(space, (struct range){at, found->range.start}, telling);
+        for (at = found->range.start; at < found->range.end;) {
+            struct kernel_mapping rest = clip(*found, (struct range){at, found->range.end});
+            at = reconcile(space, &rest, telling);
+        }
+    }
+    const mapping_list *list = &space->mappings;
+    if (list->count)
+        layout_unmap(space, (struct range){at, list->items[list->count - 1].range.end}, telling);
+}

@@ -1,0 +1,197 @@
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+
+void layout_tell(struct address_space *space, const struct event *event, enum telling telling)
+{
+    if (telling == TELL_NOW) {
+        process_writer_event(space->writer, event);
+    } else if (telling == TELL_LATER) {
+        event_encode(event, &space->inbox);
+        pool_check(space->pool, !space->inbox.failed);
+    }
+}
+
+static void tell_region(struct address_space *space, enum event_kind kind, struct range range,
+                        uint8_t access, enum telling telling)
+{
+    layout_tell(space, &(struct event){kind, .region = {range, access}}, telling);
+}
+
+void layout_parts(struct address_space *space, struct range range, mapping_list *out)
+{
+    const mapping_list *all = &space->mappings;
+    out->count = 0;
+    for (size_t i = mapping_list_search(all, range.start);
+         i < all->count && range_overlaps(all->items[i].range, range); i++)
+        pool_check(space->pool, VEC_PUSH(out, mapping_clip(&all->items[i], range)));
+}
+
+struct range layout_reachable(const struct address_space *space, const struct mapping *mapping)
+{
+    const struct backing *backing = space_backing(space, mapping);
+    if (!backing)
+        return mapping->range;
+    struct range offsets = {0, page_ceil(backing->size)};
+    return range_at(mapping->range.start, range_size(mapping_addresses(mapping, offsets)));
+}
+
+size_t layout_shown(const struct address_space *space, const struct mapping *mapping,
+                    struct mapping out[2])
+{
+    struct range reachable = layout_reachable(space, mapping);
+    size_t count = 0;
+    if (range_size(reachable))
+        out[count++] = mapping_clip(mapping, reachable);
+    if (reachable.end < mapping->range.end) {
+        out[count] = mapping_clip(mapping, (struct range){reachable.end, mapping->range.end});
+        out[count++].access = 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!(mapping->object & IS_VIEW))
+            out[i].object = 0;
+        if (!out[i].object && !file_id_is_set(out[i].file))
+            out[i].offset = 0;
+    }
+    return count;
+}
+
+static struct holding *hold(struct address_space *space, struct backing *backing)
+{
+    VEC_EACH (holding, &space->holdings) {
+        if (holding->backing == backing)
+            return holding;
+    }
+    if (!pool_check(space->pool, VEC_PUSH(&space->holdings, (struct holding){backing, false})))
+        return NULL;
+    backing->users++;
+    return &space->holdings.items[space->holdings.count - 1];
+}
+
+static bool is_mapped(const struct address_space *space, const struct backing *backing)
+{
+    VEC_EACH (mapping, &space->mappings) {
+        if ((mapping->object & ~IS_VIEW) == backing->id)
+            return true;
+    }
+    return false;
+}
+
+void layout_release(struct address_space *space)
+{
+    for (size_t i = space->holdings.count; i-- > 0;) {
+        struct backing *backing = space->holdings.items[i].backing;
+        if (is_mapped(space, backing))
+            continue;
+        VEC_REMOVE(&space->holdings, i, 1);
+        backing->users--;
+        backing_collect(&space->pool->backings, backing);
+    }
+}
+
+void layout_watch(struct address_space *space, const struct mapping *mapping)
+{
+    struct backing *backing = space_backing(space, mapping);
+    struct holding *holding = backing ? hold(space, backing) : NULL;
+    bool writable = mapping->access & MAPPING_WRITE;
+    if (holding && mapping->shared && writable)
+        holding->writes = backing->mapped_writable = true;
+
+    /* Under userfaultfd the kernel maps a file page by page, so code is left alone. Anonymous
+     * memory is watched at once, or it would not merge with its watched neighbours as it does
+     * natively. */
+    if (writable || !backing)
+        pool_check(space->pool, page_watch_add(&space->watch, mapping->range, mapping->shared));
+}
+
+void layout_forget(struct address_space *space, struct range range)
+{
+    page_set_remove(&space->stored, range);
+    page_set_remove(&space->pending, range);
+    page_set_remove(&space->foreign, range);
+    page_hashes_forget(&space->exposed, range);
+    page_hashes_forget(&space->watch.hashes, range);
+
+    range_list *forgotten = &space->forgotten;
+    const struct range *last = forgotten->count ? &forgotten->items[forgotten->count - 1] : NULL;
+    if (!last || last->start > range.start || last->end < range.end)
+        pool_check(space->pool, range_list_append(forgotten, range));
+}
+
+static void clear(struct address_space *space, struct range range)
+{
+    layout_forget(space, range);
+    patches_drop(space, range);
+    pool_check(space->pool, page_watch_remove(&space->watch, range));
+}
+
+void layout_map(struct address_space *space, const struct mapping *mapping, enum telling telling)
+{
+    if (range_size(mapping->range) == 0)
+        return;
+    clear(space, mapping->range);
+    pool_check(space->pool, mapping_list_map(&space->mappings, mapping));
+    layout_watch(space, mapping);
+
+    struct mapping shown[2];
+    size_t count = layout_shown(space, mapping, shown);
+    for (size_t i = 0; i < count; i++)
+        layout_tell(space, &(struct event){EVENT_MAP, .mapping = shown[i]}, telling);
+}
+
+void layout_unmap(struct address_space *space, struct range range, enum telling telling)
+{
+    size_t first = mapping_list_search(&space->mappings, range.start);
+    if (first == space->mappings.count ||
+        !range_overlaps(space->mappings.items[first].range, range))
+        return;
+    clear(space, range);
+    pool_check(space->pool, mapping_list_unmap(&space->mappings, range));
+    tell_region(space, EVENT_UNMAP, range, 0, telling);
+}
+
+void layout_protect(struct address_space *space, struct range range, uint8_t access,
+                    enum telling telling)
+{
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    pool_check(space->pool, mapping_list_protect(&space->mappings, range, access));
+    layout_parts(space, range, &parts);
+    VEC_EACH (part, &parts) {
+        struct backing *backing = space_backing(space, part);
+        bool is_view = part->object & IS_VIEW;
+        if (backing && access & MAPPING_WRITE && part->shared != is_view) {
+            /* From now on a shared mapping changes its file, and a private one departs from it. */
+            content_map(space, *part, backing, false, telling);
+            continue;
+        }
+        if (backing && access & MAPPING_WRITE)
+            layout_watch(space, part);
+        struct range reachable = layout_reachable(space, part);
+        if (range_size(reachable))
+            tell_region(space, EVENT_PROTECT, reachable, access, telling);
+    }
+}
+
+void layout_move(struct address_space *space, struct range range, vaddr destination)
+{
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    SCOPED(vec_deinit) range_list stored = {0};
+    layout_parts(space, range, &parts);
+    pool_check(space->pool, page_set_runs(&space->stored, range, &stored));
+    uint64_t distance = destination - range.start;
+
+    layout_unmap(space, range, TELL_SNAPSHOT);
+    VEC_EACH (part, &parts) {
+        struct range from = part->range;
+        part->range = range_at(from.start + distance, range_size(from));
+        layout_unmap(space, part->range, TELL_NOW);
+        layout_map(space, part, TELL_SNAPSHOT);
+        /* It may have been written since the last collection, and then made read-only. */
+        if (!part->shared && part->object)
+            content_touch_private(space, part);
+        struct event event = {EVENT_MOVE, .region = {from, .destination = part->range.start}};
+        layout_tell(space, &event, TELL_NOW);
+    }
+    VEC_EACH (run, &stored)
+        content_touch(space, range_at(run->start + distance, range_size(*run)));
+}

@@ -1,0 +1,356 @@
+/* What the syscalls that manage memory do to the mappings. */
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+/* Newer than the headers of some systems. */
+#define ADVICE_DONTNEED_LOCKED 24
+#define ADVICE_GUARD_INSTALL 102
+
+#define ADVICE_INVALID UINT64_C(0x7fff)
+
+static uint8_t access_of(uint64_t protection)
+{
+    return (protection & PROT_READ ? MAPPING_READ : 0) |
+           (protection & PROT_WRITE ? MAPPING_WRITE : 0) |
+           (protection & PROT_EXEC ? MAPPING_EXECUTE : 0);
+}
+
+static struct range pages_at(vaddr start, uint64_t size)
+{
+    return range_intersect(range_at(start, page_ceil(size)), ALL_PAGES);
+}
+
+bool address_space_changed_by(uint64_t number)
+{
+    switch (number) {
+    case SYS_mmap:
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_mremap:
+    case SYS_brk:
+    case SYS_madvise:
+    case SYS_shmat:
+    case SYS_shmdt:
+    case SYS_remap_file_pages:
+        return true;
+    default:
+        return false;
+    }
+}
+
+struct range address_space_claim(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT])
+{
+    switch (number) {
+    case SYS_mmap:
+        return pages_at(args[0], args[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE) ? args[1] : 0);
+    case SYS_mremap:
+        return pages_at(args[4], args[3] & MREMAP_FIXED ? args[2] : 0);
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_madvise:
+        return pages_at(args[0], args[1]);
+    default:
+        return (struct range){0};
+    }
+}
+
+/* The mappings that a call may change or end. */
+static struct range affected_by(uint64_t number, const uint64_t *args)
+{
+    if (number == SYS_shmdt || number == SYS_shmat || number == SYS_remap_file_pages)
+        return ALL_PAGES;
+    return address_space_claim(number, args);
+}
+
+/* A stack may have grown into a range of which our list has only a part. */
+static void notice_growth(struct address_space *space, struct range range)
+{
+    const mapping_list *list = &space->mappings;
+    vaddr at = range.start;
+    for (size_t i = mapping_list_search(list, at); i < list->count && at < range.end; i++) {
+        if (list->items[i].grows_down && list->items[i].range.start > at) {
+            layout_sync(space, TELL_SNAPSHOT);
+            return;
+        }
+        at = list->items[i].range.end;
+    }
+}
+
+/* Others must learn what was written to shared memory before its page tables go. */
+static void prepare(struct address_space *space, struct range range, bool loses_patches)
+{
+    if (range_size(range) == 0)
+        return;
+    notice_growth(space, range);
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    layout_parts(space, range, &parts);
+    bool shared = false;
+    VEC_EACH (part, &parts)
+        shared = shared || (part->shared && part->object & IS_VIEW);
+    if (shared)
+        content_collect(space, true);
+    if (loses_patches)
+        patches_revert(space, range);
+}
+
+static bool is_private_and_anonymous(struct address_space *space, struct range range)
+{
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    layout_parts(space, range, &parts);
+    VEC_EACH (part, &parts) {
+        if (part->object)
+            return false;
+    }
+    return true;
+}
+
+static bool discards(uint64_t advice)
+{
+    return (int)advice == MADV_DONTNEED || (int)advice == ADVICE_DONTNEED_LOCKED;
+}
+
+static void before_madvise(struct address_space *space, uint64_t *args)
+{
+    struct range range = pages_at(args[0], args[1]);
+    /* MADV_FREE lets the kernel empty the pages at any time, and "now" is one that we can log.
+     * Guard regions fault without a trace in the mappings: callers fall back on mprotect. */
+    if ((int)args[2] == MADV_FREE)
+        args[2] = is_private_and_anonymous(space, range) ? MADV_DONTNEED : ADVICE_INVALID;
+    else if ((int)args[2] == ADVICE_GUARD_INSTALL)
+        args[2] = ADVICE_INVALID;
+    if (discards(args[2]) || (int)args[2] == MADV_REMOVE)
+        prepare(space, range, true);
+}
+
+bool address_space_before_syscall(struct address_space *space, uint64_t number,
+                                  uint64_t args[SYSCALL_ARG_COUNT], struct error *err)
+{
+    if (number == SYS_madvise) {
+        before_madvise(space, args);
+    } else if (number == SYS_mprotect || number == SYS_pkey_mprotect) {
+        prepare(space, pages_at(args[0], args[1]), args[2] & PROT_WRITE);
+    } else if (address_space_changed_by(number)) {
+        prepare(space, affected_by(number, args), false);
+        if (number == SYS_mremap)
+            prepare(space, pages_at(args[0], args[1]), true);
+    }
+    return pool_status(space->pool, err);
+}
+
+static void map_anonymous(struct address_space *space, struct mapping mapping)
+{
+    if (mapping.shared) {
+        struct backing *backing =
+            backing_of_new_memory(&space->pool->backings, range_size(mapping.range));
+        if (!pool_check(space->pool, backing))
+            return;
+        mapping.object = backing->id | IS_VIEW;
+    }
+    layout_map(space, &mapping, TELL_NOW);
+}
+
+/* False where the descriptor tells nothing, as in a process that has shut debuggers out. */
+static bool map_descriptor(struct address_space *space, pid_t tid, struct mapping mapping, int fd,
+                           uint64_t offset)
+{
+    char path[64];
+    char name[PATH_MAX];
+    struct stat link;
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    ssize_t length = readlink(path, name, sizeof name - 1);
+    if (length < 0 || lstat(path, &link) != 0 || stat(path, &status) != 0)
+        return false;
+    name[length] = 0;
+    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 5)) {
+        map_anonymous(space, mapping); /* /dev/zero */
+        return true;
+    }
+
+    struct backing_table *table = &space->pool->backings;
+    struct backing *backing = backing_of_file(table, path, name, &status);
+    mapping.name = backing_table_name(table, name);
+    mapping.offset = offset;
+    if (!pool_check(space->pool, backing && mapping.name))
+        return true;
+    /* The mode of the link says whether the descriptor is open for writing. */
+    if (link.st_mode & S_IWUSR)
+        backing_make_live(table, backing);
+    content_map(space, mapping, backing, true, TELL_NOW);
+    return true;
+}
+
+static void after_mmap(struct address_space *space, pid_t tid, const uint64_t *args, vaddr start)
+{
+    uint64_t flags = args[3];
+    struct mapping mapping = {
+        .range = pages_at(start, args[1]),
+        .access = access_of(args[2]),
+        .shared = (flags & MAP_TYPE) == MAP_SHARED || (flags & MAP_TYPE) == MAP_SHARED_VALIDATE,
+        .grows_down = flags & MAP_GROWSDOWN,
+        .name = "",
+    };
+    /* The kernel rounds the size of huge pages up, so it has to be asked. */
+    bool plain = !(flags & MAP_HUGETLB);
+    if (plain && flags & MAP_ANONYMOUS) {
+        map_anonymous(space, mapping);
+    } else if (!plain || !map_descriptor(space, tid, mapping, (int)args[4], args[5])) {
+        layout_unmap(space, mapping.range, TELL_NOW);
+        layout_sync(space, TELL_NOW);
+    }
+}
+
+/* Maps `range` as a further part of what `model` shows, from `offset` on. */
+static void map_like(struct address_space *space, struct mapping model, struct range range,
+                     uint64_t offset)
+{
+    struct backing *backing = space_backing(space, &model);
+    model.range = range;
+    model.offset = backing ? offset : 0;
+    if (backing && range_size(range))
+        content_map(space, model, backing, true, TELL_NOW);
+    else
+        layout_map(space, &model, TELL_NOW);
+}
+
+static void after_mremap(struct address_space *space, const uint64_t *args, vaddr start)
+{
+    struct range old = pages_at(args[0], args[1]);
+    struct range new = pages_at(start, args[2]);
+    struct range kept = range_at(old.start, min_u64(range_size(old), range_size(new)));
+    const struct mapping *last =
+        mapping_list_find(&space->mappings, range_size(kept) ? kept.end - 1 : old.start);
+    if (!last) {
+        layout_sync(space, TELL_NOW);
+        return;
+    }
+    struct mapping model = *last;
+    SCOPED(vec_deinit) mapping_list left = {0};
+    if (args[3] & MREMAP_DONTUNMAP)
+        layout_parts(space, kept, &left);
+
+    layout_unmap(space, (struct range){kept.end, old.end}, TELL_NOW);
+    if (start != old.start)
+        layout_move(space, kept, start);
+    map_like(space, model, (struct range){start + range_size(kept), new.end},
+             model.offset + (kept.end - model.range.start));
+    VEC_EACH (part, &left)
+        map_like(space, *part, part->range, part->offset);
+}
+
+static void after_brk(struct address_space *space, vaddr program_break)
+{
+    vaddr old_end = page_ceil(space->program_break);
+    vaddr new_end = page_ceil(program_break);
+    struct mapping heap = {
+        .range = {old_end, new_end},
+        .access = MAPPING_READ | MAPPING_WRITE,
+        .name = "[heap]",
+    };
+    if (!space->program_break)
+        layout_sync(space, TELL_NOW);
+    else if (new_end < old_end)
+        layout_unmap(space, (struct range){new_end, old_end}, TELL_NOW);
+    else
+        layout_map(space, &heap, TELL_NOW);
+    space->program_break = program_break;
+}
+
+static void log_stored_pages(struct address_space *space, struct range range)
+{
+    SCOPED(vec_deinit) range_list runs = {0};
+    content_collect(space, false);
+    pool_check(space->pool, page_set_runs(&space->stored, range, &runs));
+    VEC_EACH (run, &runs)
+        content_changed(space, *run, TELL_NOW);
+}
+
+static void after_madvise(struct address_space *space, const uint64_t *args, int64_t result)
+{
+    bool removes = (int)args[2] == MADV_REMOVE;
+    if ((!removes && !discards(args[2])) || args[0] % PAGE_BYTES)
+        return;
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    layout_parts(space, pages_at(args[0], args[1]), &parts);
+    /* A hole in the range stops nothing. After another error, the mappings before it are done. */
+    bool done = result == 0 || result == -ENOMEM;
+    VEC_EACH (part, &parts) {
+        struct backing *backing = space_backing(space, part);
+        if (removes && part->shared)
+            sharing_backing_changed(space->pool, space, backing, backing->size,
+                                    mapping_window(part));
+        else if (removes || part->shared || range_overlaps(part->range, space->vdso))
+            continue;
+        else if (done)
+            map_like(space, *part, part->range, part->offset);
+        else
+            log_stored_pages(space, layout_reachable(space, part));
+    }
+}
+
+static void after_success(struct address_space *space, pid_t tid, uint64_t number,
+                          const uint64_t *args, uint64_t result)
+{
+    bool protects = number == SYS_mprotect || number == SYS_pkey_mprotect;
+    if (number == SYS_mmap) {
+        after_mmap(space, tid, args, result);
+    } else if (number == SYS_munmap) {
+        layout_unmap(space, pages_at(args[0], args[1]), TELL_NOW);
+    } else if (protects && !(args[2] & PROT_GROWSDOWN)) {
+        layout_protect(space, pages_at(args[0], args[1]), access_of(args[2]), TELL_NOW);
+    } else if (number == SYS_mremap) {
+        after_mremap(space, args, result);
+    } else if (number == SYS_brk) {
+        after_brk(space, result);
+    } else {
+        if (number == SYS_remap_file_pages)
+            layout_unmap(space, pages_at(page_floor(args[0]), args[1]), TELL_NOW);
+        layout_sync(space, TELL_NOW);
+    }
+}
+
+static bool is_backed(const struct address_space *space, struct range range)
+{
+    const mapping_list *list = &space->mappings;
+    for (size_t i = mapping_list_search(list, range.start);
+         i < list->count && list->items[i].range.start < range.end; i++) {
+        if (list->items[i].object)
+            return true;
+    }
+    return false;
+}
+
+bool address_space_after_syscall(struct address_space *space, pid_t tid, uint64_t number,
+                                 const uint64_t args[SYSCALL_ARG_COUNT], int64_t result,
+                                 struct error *err)
+{
+    sharing_deliver(space);
+    if (!address_space_changed_by(number)) {
+        file_writes_after_syscall(space, tid, number, args, result);
+        return pool_status(space->pool, err);
+    }
+
+    struct range affected = affected_by(number, args);
+    bool may_release = number != SYS_mprotect && is_backed(space, affected);
+    if (number == SYS_madvise)
+        after_madvise(space, args, result);
+    else if (result >= 0)
+        after_success(space, tid, number, args, (uint64_t)result);
+    else if (range_size(affected) && result != -EEXIST)
+        layout_sync(space, TELL_NOW); /* it may have got half way */
+    if (may_release)
+        layout_release(space);
+    sharing_deliver(space);
+    return pool_status(space->pool, err);
+}

@@ -1,0 +1,31 @@
+/* Asking /proc/PID/pagemap which pages exist, and which were written. */
+#pragma once
+
+#include "model/error.h"
+#include "record/memory/page_set.h"
+
+#include <sys/types.h>
+
+enum page_query {
+    /* Of a private mapping: those with content of their own, not their file's. */
+    PAGES_PRIVATE,
+    PAGES_SOFT_DIRTY, /* those of PAGES_PRIVATE with the soft-dirty bit */
+    PAGES_RESIDENT,   /* of any mapping: those in its page tables */
+    /* The rest need userfaultfd, and protect again what they report. */
+    PAGES_PRIVATE_WRITTEN,
+    PAGES_RESIDENT_WRITTEN,
+    /* Also those that were evicted since, at the price of page tables for the whole range. */
+    PAGES_WRITTEN,
+};
+
+struct pagemap {
+    pid_t pid;
+    int fd;
+    bool can_scan; /* PAGEMAP_SCAN, of Linux 6.7, skips holes; reading entries does not */
+};
+
+MUST_CHECK bool pagemap_open(struct pagemap *pagemap, pid_t pid, struct error *err);
+void pagemap_close(struct pagemap *pagemap);
+/* Adds the pages of `range` that answer the query to `out`. */
+MUST_CHECK bool pagemap_find(const struct pagemap *pagemap, enum page_query query,
+                             struct range range, struct page_set *out, struct error *err);

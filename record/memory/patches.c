@@ -1,0 +1,153 @@
+/* Our own changes to the program's memory: what they cover, and how to take them back. */
+#include "record/memory/space.h"
+
+#include "arch/vdso.h"
+#include "model/scope.h"
+
+#include <errno.h>
+
+/* The index of the first patch that ends after `address`, or the count. */
+static size_t search(const struct address_space *space, vaddr address)
+{
+    size_t low = 0;
+    size_t high = space->patches.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const struct patch *patch = &space->patches.items[middle];
+        if (patch->address + patch->size <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool starts_before(const struct address_space *space, size_t index, vaddr end)
+{
+    return index < space->patches.count && space->patches.items[index].address < end;
+}
+
+static bool add(struct address_space *space, vaddr address, struct span bytes, bool recorded)
+{
+    struct patch patch = {address, bytes.size, recorded, {0}};
+    size_t index = search(space, address);
+    if (bytes.size > sizeof patch.original || starts_before(space, index, address + bytes.size) ||
+        !tracee_read(space->memory, address, patch.original, bytes.size) ||
+        !VEC_INSERT(&space->patches, index, patch))
+        return false;
+    if (tracee_write(space->memory, address, bytes.data, bytes.size))
+        return true;
+    address_space_unpatch(space, address);
+    return false;
+}
+
+/* Memory that is gone cannot be restored, and need not be. */
+static void take_out(struct address_space *space, size_t index)
+{
+    const struct patch *patch = &space->patches.items[index];
+    UNUSED bool restored =
+        tracee_write(space->memory, patch->address, patch->original, patch->size);
+    VEC_REMOVE(&space->patches, index, 1);
+}
+
+bool address_space_patch(struct address_space *space, vaddr address, const void *bytes, size_t size)
+{
+    const struct mapping *mapping = mapping_list_find(&space->mappings, address);
+    return mapping && address + size <= mapping->range.end && !mapping->shared &&
+           !(mapping->access & MAPPING_WRITE) && !(mapping->object & IS_VIEW) &&
+           add(space, address, (struct span){bytes, size}, false);
+}
+
+void address_space_unpatch(struct address_space *space, vaddr address)
+{
+    size_t index = search(space, address);
+    if (starts_before(space, index, address + 1))
+        take_out(space, index);
+}
+
+void address_space_restore(struct address_space *space)
+{
+    while (space->patches.count)
+        take_out(space, space->patches.count - 1);
+}
+
+void patches_revert(struct address_space *space, struct range range)
+{
+    for (size_t i = search(space, range.start); starts_before(space, i, range.end);) {
+        if (space->patches.items[i].recorded)
+            i++;
+        else
+            take_out(space, i);
+    }
+}
+
+void patches_drop(struct address_space *space, struct range range)
+{
+    size_t first = search(space, range.start);
+    size_t end = first;
+    while (starts_before(space, end, range.end))
+        end++;
+    if (end > first)
+        VEC_REMOVE(&space->patches, first, end - first);
+}
+
+void patches_conceal(const struct address_space *space, vaddr address, uint8_t *bytes, size_t size)
+{
+    struct range range = range_at(address, size);
+    for (size_t i = search(space, address); starts_before(space, i, range.end); i++) {
+        const struct patch *patch = &space->patches.items[i];
+        struct range part = range_intersect(range, range_at(patch->address, patch->size));
+        if (!patch->recorded)
+            memcpy(bytes + (part.start - address), patch->original + (part.start - patch->address),
+                   range_size(part));
+    }
+}
+
+size_t address_space_read(const struct address_space *space, vaddr address, void *out, size_t size)
+{
+    size_t got = tracee_read_some(space->memory, address, out, size);
+    patches_conceal(space, address, out, got);
+    return got;
+}
+
+struct range address_space_vdso(const struct address_space *space)
+{
+    return space->vdso;
+}
+
+bool address_space_patch_vdso(struct address_space *space, struct error *err)
+{
+    struct range vdso = space->vdso;
+    if (range_size(vdso) == 0)
+        return true;
+    SCOPED(heap_free) uint8_t *image = malloc(range_size(vdso));
+    if (!image)
+        return error_no_memory(err);
+    if (!tracee_read(space->memory, vdso.start, image, range_size(vdso))) {
+        errno = ESRCH;
+        return error_from_errno(err, "cannot read the vDSO");
+    }
+    struct vdso_plan plan;
+    if (!vdso_plan((struct span){image, range_size(vdso)}, &plan, err))
+        return false;
+
+    /* The bodies stay for good: at a detach, a thread or a signal frame may still point there. */
+    bool ok =
+        tracee_write(space->memory, vdso.start + plan.bodies_offset, plan.bodies, plan.bodies_size);
+    for (size_t i = 0; ok && i < plan.jump_count; i++) {
+        const struct vdso_jump *jump = &plan.jumps[i];
+        ok = add(space, vdso.start + jump->offset, (struct span){jump->code, jump->size}, true);
+    }
+    return ok || error_from_errno(err, "cannot patch the vDSO of process %d", space->memory->pid);
+}
+
+bool address_space_hide(struct address_space *space, struct range range, struct error *err)
+{
+    return mapping_list_map(&space->hidden, &(struct mapping){.range = range, .name = ""}) ||
+           error_no_memory(err);
+}
+
+void address_space_unhide(struct address_space *space, struct range range)
+{
+    pool_check(space->pool, mapping_list_unmap(&space->hidden, range));
+}

@@ -1,0 +1,73 @@
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool memory_pool_create(struct recording_writer *writer, enum dirty_tracker tracker,
+                        memory_warner *warn, void *context, struct memory_pool **out,
+                        struct error *err)
+{
+    SCOPED(heap_free) struct memory_pool *pool = malloc(sizeof *pool);
+    SCOPED(heap_free) uint8_t *batch = malloc(BATCH_BYTES);
+    if (!pool || !batch)
+        return error_no_memory(err);
+    *pool = (struct memory_pool){
+        .writer = writer,
+        .tracker = tracker,
+        .warn = warn,
+        .warn_context = context,
+        .batch = TAKE(batch),
+    };
+    backing_table_init(&pool->backings);
+    *out = TAKE(pool);
+    return true;
+}
+
+void memory_pool_destroy(struct memory_pool **pointer)
+{
+    struct memory_pool *pool = TAKE(*pointer);
+    if (!pool)
+        return;
+    backing_table_deinit(&pool->backings);
+    vec_deinit(&pool->spaces);
+    vec_deinit(&pool->shown);
+    buffer_deinit(&pool->text);
+    free(pool->batch);
+    free(pool);
+}
+
+void pool_fail(struct memory_pool *pool, const struct error *err)
+{
+    if (!pool->failed)
+        pool->failure = *err;
+    pool->failed = true;
+}
+
+bool pool_check(struct memory_pool *pool, bool ok)
+{
+    if (!ok && !pool->failed)
+        pool->failed = !error_no_memory(&pool->failure);
+    return ok;
+}
+
+bool pool_status(struct memory_pool *pool, struct error *err)
+{
+    if (!pool->failed)
+        return true;
+    *err = pool->failure;
+    pool->failed = false;
+    return false;
+}
+
+void pool_warn(struct memory_pool *pool, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (recording_writer_warn(pool->writer, text) && pool->warn)
+        pool->warn(pool->warn_context, text);
+}

@@ -1,0 +1,189 @@
+/* Memory that several mappings show, in one process or in several. */
+#include "record/memory/space.h"
+
+#include "model/scope.h"
+
+static bool maps_backing(const struct mapping *mapping, const struct backing *backing)
+{
+    return (mapping->object & ~IS_VIEW) == backing->id;
+}
+
+static const struct holding *holding_of(const struct address_space *space,
+                                        const struct backing *backing)
+{
+    VEC_EACH (holding, &space->holdings) {
+        if (holding->backing == backing)
+            return holding;
+    }
+    return NULL;
+}
+
+bool address_space_shares_with(const struct address_space *a, const struct address_space *b)
+{
+    VEC_EACH (ours, &a->holdings) {
+        if (!ours->backing->live || ours->backing->users < 2)
+            continue;
+        const struct holding *theirs = holding_of(b, ours->backing);
+        if (theirs && (ours->writes || theirs->writes || ours->backing->contended))
+            return true;
+    }
+    return false;
+}
+
+static bool maps_live_memory(const struct address_space *space)
+{
+    VEC_EACH (holding, &space->holdings) {
+        const struct backing *backing = holding->backing;
+        if (backing->live && (backing->users > 1 || backing->reachable))
+            return true;
+    }
+    return false;
+}
+
+bool address_space_pause(struct address_space *space, struct error *err)
+{
+    if (!space->paused && maps_live_memory(space))
+        content_collect(space, true);
+    space->paused = true;
+    return pool_status(space->pool, err);
+}
+
+void sharing_deliver(struct address_space *space)
+{
+    struct cursor inbox = cursor_over(buffer_span(&space->inbox));
+    for (struct event event; inbox.left && event_decode(&inbox, &event);)
+        process_writer_event(space->writer, &event);
+    buffer_clear(&space->inbox);
+    if (space->foreign.chunks.count == 0)
+        return;
+
+    SCOPED(vec_deinit) range_list runs = {0};
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    pool_check(space->pool, page_set_runs(&space->foreign, ALL_PAGES, &runs));
+    page_set_deinit(&space->foreign);
+    VEC_EACH (run, &runs) {
+        layout_parts(space, *run, &parts);
+        VEC_EACH (part, &parts)
+            content_changed(space, layout_reachable(space, part), TELL_NOW);
+    }
+}
+
+bool address_space_resume(struct address_space *space, struct error *err)
+{
+    sharing_deliver(space);
+    if (space->paused && maps_live_memory(space))
+        outsiders_capture(space);
+    space->paused = false;
+    return pool_status(space->pool, err);
+}
+
+/* Replay keeps the views of one process alike by itself, so only the snapshot needs telling. */
+static void spread_within(struct address_space *space, const struct mapping *source,
+                          const struct mapping *other, struct range addresses)
+{
+    if (range_overlaps(other->range, source->range))
+        return;
+    content_touch(space, addresses);
+    if (!(other->object & IS_VIEW))
+        pool_warn(space->pool,
+                  "the program changes %s through one mapping while it has a private, writable one "
+                  "too; replay may diverge there",
+                  other->name);
+}
+
+static void spread_to(struct address_space *target, struct address_space *writer,
+                      const struct mapping *source, const range_list *runs)
+{
+    const struct backing *backing = space_backing(writer, source);
+    VEC_EACH (other, &target->mappings) {
+        if (!maps_backing(other, backing))
+            continue;
+        VEC_EACH (run, runs) {
+            struct mapping written = mapping_clip(source, *run);
+            struct range addresses = mapping_addresses(other, mapping_window(&written));
+            if (range_size(addresses) && target == writer)
+                spread_within(target, source, other, addresses);
+            else if (range_size(addresses))
+                content_changed(target, addresses, TELL_LATER);
+        }
+    }
+}
+
+void sharing_spread(struct address_space *space, const struct page_set *written)
+{
+    SCOPED(vec_deinit) range_list runs = {0};
+    VEC_EACH (source, &space->mappings) {
+        if (!source->shared ||
+            !pool_check(space->pool, page_set_runs(written, source->range, &runs)) || !runs.count)
+            continue;
+        VEC_EACH (target, &space->pool->spaces) {
+            if (holding_of(*target, space_backing(space, source)))
+                spread_to(*target, space, source, &runs);
+        }
+    }
+}
+
+static void parts_showing(struct address_space *space, const struct backing *backing,
+                          struct range offsets, mapping_list *out)
+{
+    out->count = 0;
+    VEC_EACH (mapping, &space->mappings) {
+        struct range addresses = mapping_addresses(mapping, offsets);
+        if (maps_backing(mapping, backing) && range_size(addresses))
+            pool_check(space->pool, VEC_PUSH(out, mapping_clip(mapping, addresses)));
+    }
+}
+
+static void resize(struct address_space *space, const struct backing *backing, uint64_t old_size,
+                   enum telling telling)
+{
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    vaddr old_end = page_ceil(old_size);
+    vaddr new_end = page_ceil(backing->size);
+    parts_showing(space, backing, (struct range){old_end, new_end}, &parts);
+    VEC_EACH (part, &parts) {
+        struct event event = {EVENT_PROTECT, .region = {part->range, part->access}};
+        layout_tell(space, &event, telling);
+    }
+
+    /* What was cut off comes back as zeros. All views go first, or one would keep it alive. */
+    parts_showing(space, backing, (struct range){new_end, old_end}, &parts);
+    VEC_EACH (part, &parts)
+        layout_unmap(space, part->range, telling);
+    VEC_EACH (part, &parts) {
+        part->file = (struct file_id){0};
+        layout_map(space, part, telling);
+    }
+}
+
+static void change_in(struct address_space *space, const struct backing *backing, uint64_t old_size,
+                      struct range offsets, enum telling telling)
+{
+    resize(space, backing, old_size, telling);
+    SCOPED(vec_deinit) mapping_list parts = {0};
+    parts_showing(space, backing, (struct range){page_floor(offsets.start), page_ceil(offsets.end)},
+                  &parts);
+    VEC_EACH (part, &parts)
+        content_changed(space, layout_reachable(space, part), telling);
+}
+
+void sharing_backing_changed(struct memory_pool *pool, struct address_space *actor,
+                             struct backing *backing, uint64_t old_size, struct range offsets)
+{
+    backing_make_live(&pool->backings, backing);
+    VEC_EACH (item, &pool->spaces) {
+        struct address_space *space = *item;
+        if (!holding_of(space, backing))
+            continue;
+        if (actor && space != actor) {
+            backing->contended = true;
+            if (!space->paused)
+                pool_warn(pool,
+                          "one process changed %s while another was running with it mapped; "
+                          "replay of that one may diverge there",
+                          backing->name);
+        }
+        enum telling telling = space == actor ? TELL_NOW : TELL_LATER;
+        change_in(space, backing, old_size, offsets, telling);
+    }
+}

@@ -1,0 +1,187 @@
+/*
+ * The inside of an address space, for the files that implement record/address_space.h.
+ *
+ * What fails here ends the recording, so these functions return nothing: the pool keeps the first
+ * failure, and each entry point ends with pool_status.
+ */
+#pragma once
+
+#include "record/address_space.h"
+#include "record/memory/backing.h"
+#include "record/memory/page_watch.h"
+
+struct memory_pool {
+    struct recording_writer *writer;
+    enum dirty_tracker tracker;
+    memory_warner *warn;
+    void *warn_context;
+    struct backing_table backings;
+    VEC(struct address_space *) spaces;
+    struct buffer text;    /* of /proc/PID/maps */
+    mapping_list shown;    /* lent to the latest snapshot */
+    uint8_t *batch;        /* BATCH_BYTES of room for pages on their way to the writer */
+    uint64_t next_scan_ns; /* when to look for outside processes again */
+    bool failed;
+    struct error failure;
+};
+
+#define BATCH_BYTES (64 * PAGE_BYTES)
+
+struct holding {
+    struct backing *backing;
+    bool writes; /* it is or was mapped shared and writable here */
+};
+
+struct patch {
+    vaddr address;
+    size_t size;
+    bool recorded; /* snapshots show the patch itself */
+    uint8_t original[ADDRESS_SPACE_PATCH_BYTES];
+};
+
+struct address_space {
+    struct memory_pool *pool;
+    struct process_writer *writer;
+    const struct tracee_memory *memory;
+    int maps_fd; /* kept open: a program can take away the right to open it */
+
+    /* As the kernel has them, but for `object`: that is the id of any backing, plus IS_VIEW where
+     * the mapping shows the backing's memory and no copy. layout_shown gives the recorded form. */
+    mapping_list mappings;
+    VEC(struct holding) holdings;
+    uint64_t program;    /* the id of the executable's backing, or 0 */
+    vaddr program_break; /* 0 until a call has told it */
+    struct range vdso;
+    mapping_list hidden;
+    VEC(struct patch) patches; /* sorted */
+
+    struct page_watch watch;
+    struct page_set stored;  /* pages that may differ from their mapping's own content */
+    struct page_set pending; /* those of them that the next snapshot must read */
+    range_list forgotten;    /* mapped or unmapped since the last snapshot */
+
+    bool paused;
+    struct buffer inbox;        /* encoded effects that others caused, not logged yet */
+    struct page_set foreign;    /* pages that others changed, not logged yet */
+    struct page_hashes exposed; /* of the pages that an outside process could change */
+};
+
+#define IS_VIEW UINT64_C(1)
+
+static inline struct backing *space_backing(const struct address_space *space,
+                                            const struct mapping *mapping)
+{
+    return backing_by_id(&space->pool->backings, mapping->object & ~IS_VIEW);
+}
+
+/* The offsets that a mapping shows. */
+static inline struct range mapping_window(const struct mapping *mapping)
+{
+    return range_at(mapping->offset, range_size(mapping->range));
+}
+
+/* The addresses at which a mapping shows these offsets. */
+static inline struct range mapping_addresses(const struct mapping *mapping, struct range offsets)
+{
+    struct range part = range_intersect(mapping_window(mapping), offsets);
+    return range_size(part)
+               ? range_at(mapping->range.start + (part.start - mapping->offset), range_size(part))
+               : (struct range){0};
+}
+
+/* pool.c */
+
+void pool_fail(struct memory_pool *pool, const struct error *err);
+/* Takes the result of a call that fails only when memory runs out, and yields it. */
+bool pool_check(struct memory_pool *pool, bool ok);
+/* Hands over the failure since the last call, if there was one. */
+MUST_CHECK bool pool_status(struct memory_pool *pool, struct error *err);
+PRINTF_LIKE(2, 3) void pool_warn(struct memory_pool *pool, const char *format, ...);
+
+/* layout.c: changes of the mappings, each with its effects. */
+
+/* Who learns of a change, and when. */
+enum telling {
+    TELL_NOW,      /* the log, after the event that caused it */
+    TELL_LATER,    /* the log, when the process is next resumed */
+    TELL_SNAPSHOT, /* only the next snapshot */
+};
+
+/* Copies the parts of the mappings inside `range`, so that the caller can change the list. */
+void layout_parts(struct address_space *space, struct range range, mapping_list *out);
+/* The recorded form of a mapping: two parts where it reaches past the end of its file. */
+size_t layout_shown(const struct address_space *space, const struct mapping *mapping,
+                    struct mapping out[2]);
+/* The part of a mapping that does not. */
+struct range layout_reachable(const struct address_space *space, const struct mapping *mapping);
+/* Adds a mapping whose content is its own: its file's, or zeros. */
+void layout_map(struct address_space *space, const struct mapping *mapping, enum telling telling);
+void layout_unmap(struct address_space *space, struct range range, enum telling telling);
+void layout_protect(struct address_space *space, struct range range, uint8_t access,
+                    enum telling telling);
+void layout_move(struct address_space *space, struct range range, vaddr destination);
+/* The pages have their mapping's own content again. */
+void layout_forget(struct address_space *space, struct range range);
+void layout_watch(struct address_space *space, const struct mapping *mapping);
+/* Lets go of the backings that are no longer mapped. */
+void layout_release(struct address_space *space);
+void layout_tell(struct address_space *space, const struct event *event, enum telling telling);
+
+/* kernel_layout.c */
+
+/* Makes the list agree with the kernel's. Stacks grow silently, whatever `telling` is. */
+void layout_sync(struct address_space *space, enum telling telling);
+
+/* content.c: what is in the pages. */
+
+/* Adds a mapping of `backing`, and sees to it that the recording has what that shows now.
+ * `may_be_view` is false for a private mapping that may have pages of its own. */
+void content_map(struct address_space *space, struct mapping mapping, struct backing *backing,
+                 bool may_be_view, enum telling telling);
+/* The pages of `range` changed, and not by the program's own instructions. */
+void content_changed(struct address_space *space, struct range range, enum telling telling);
+/* The next snapshot must read these pages. */
+void content_touch(struct address_space *space, struct range range);
+/* Touches the pages of a private mapping that are copies of the process's own. */
+void content_touch_private(struct address_space *space, const struct mapping *mapping);
+/* Asks the tracker for what was written, and passes it on to other mappings of the same memory. */
+void content_collect(struct address_space *space, bool shared_only);
+void content_store_pending(struct address_space *space);
+
+/* sharing.c */
+
+/* Logs what waits in `inbox` and `foreign`. */
+void sharing_deliver(struct address_space *space);
+/* The process wrote these pages of its own mappings. */
+void sharing_spread(struct address_space *space, const struct page_set *written);
+/* A syscall of `actor` changed the size of a backing, or its content at `offsets`. With `actor`
+ * NULL, nobody that we know of did. */
+void sharing_backing_changed(struct memory_pool *pool, struct address_space *actor,
+                             struct backing *backing, uint64_t old_size, struct range offsets);
+
+/* file_writes.c */
+
+void file_writes_after_syscall(struct address_space *space, pid_t tid, uint64_t number,
+                               const uint64_t *args, int64_t result);
+
+/* outsiders.c: memory that processes outside the recording change. */
+
+/* For a mapping that was just added. */
+void outsiders_mapped(struct address_space *space, const struct mapping *mapping);
+/* Warns of a file that changed by no call that we saw, and has the next snapshots show it. */
+void outsiders_check_file(struct memory_pool *pool, struct backing *backing);
+/* After a collection: warns of pages that changed though no recorded process wrote them. */
+void outsiders_check_pages(struct address_space *space, bool thorough);
+/* Logs what changed while the process was paused. */
+void outsiders_capture(struct address_space *space);
+/* Now and then, looks for other processes that map what this one does. */
+void outsiders_scan(struct address_space *space, uint64_t time_ns);
+
+/* patches.c */
+
+/* Turns bytes read at `address` into those that the recording shows. */
+void patches_conceal(const struct address_space *space, vaddr address, uint8_t *bytes, size_t size);
+/* Puts the original bytes back, but for patches that are `recorded`. */
+void patches_revert(struct address_space *space, struct range range);
+/* Their memory is gone. */
+void patches_drop(struct address_space *space, struct range range);
