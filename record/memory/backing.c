@@ -90,6 +90,17 @@ static bool is_older(const struct backing_table *table, int fd)
                : status.stx_btime.tv_nsec < table->started.tv_nsec;
 }
 
+/* Stamps are coarse: a file changed just now could change again and keep them. */
+static uint64_t version_of(const struct stat *status)
+{
+    const int64_t key[] = {
+        (int64_t)status->st_dev, (int64_t)status->st_ino, status->st_size,
+        status->st_mtim.tv_sec,  status->st_mtim.tv_nsec, status->st_ctim.tv_sec,
+        status->st_ctim.tv_nsec,
+    };
+    return status->st_ctim.tv_sec < time(NULL) - 2 ? XXH3_64bits(key, sizeof key) : 0;
+}
+
 struct backing *backing_of_file(struct backing_table *table, const char *path, const char *name,
                                 const struct stat *status)
 {
@@ -107,6 +118,7 @@ struct backing *backing_of_file(struct backing_table *table, const char *path, c
 
     backing->size = (uint64_t)status->st_size;
     backing->modified = status->st_mtim;
+    backing->version = version_of(status);
     backing->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     backing->older = is_older(table, backing->fd);
     char magic[SELFMAG];

@@ -15,7 +15,8 @@ struct backing {
     uint64_t inode;
     uint64_t size;
     struct timespec modified; /* as of the last change that we know of */
-    struct file_id file;      /* its stored content, kept while it is not `live` */
+    uint64_t version;    /* stands for identity, size and times; 0 where those may hide a change */
+    struct file_id file; /* its stored content, which holds while it is not `live` */
     bool is_file;
     bool is_device;
     bool is_elf;

@@ -112,6 +112,24 @@ static bool fits_the_log(const struct backing *backing, struct range window)
     return total <= LOGGED_BYTES;
 }
 
+/* A build runs the same compiler hundreds of times, and hashing it would take longer than that. */
+static bool store_quiet_file(struct memory_pool *pool, struct backing *backing, struct error *err)
+{
+    const struct file_id *known = map_get(&pool->stored_files, backing->version);
+    if (known) {
+        backing->file = *known;
+        return true;
+    }
+    if (!recording_writer_store_file(pool->writer, backing->fd, &backing->file, err))
+        return false;
+    struct file_id *kept = backing->version ? malloc(sizeof *kept) : NULL;
+    if (kept && map_put(&pool->stored_files, backing->version, kept))
+        *kept = backing->file;
+    else
+        free(kept);
+    return true;
+}
+
 /* Leaves the id unset where the pages are to be read from the mapping. */
 static bool store_file(struct memory_pool *pool, struct backing *backing, struct mapping *mapping,
                        struct error *err)
@@ -125,8 +143,7 @@ static bool store_file(struct memory_pool *pool, struct backing *backing, struct
     if (awkward && !backing->is_elf && fits_the_log(backing, window))
         return true;
     if (!backing->live) {
-        bool stored = file_id_is_set(backing->file) ||
-                      recording_writer_store_file(pool->writer, backing->fd, &backing->file, err);
+        bool stored = file_id_is_set(backing->file) || store_quiet_file(pool, backing, err);
         mapping->file = backing->file;
         return stored;
     }

@@ -1,4 +1,4 @@
-/* Syscalls that change a file, and with it the memory of whoever maps that file. */
+/* Syscalls that change memory indirectly: through a mapped file, /proc/PID/mem, or a pid. */
 #include "record/memory/space.h"
 
 #include "record/memory/proc_maps.h"
@@ -8,7 +8,10 @@
 #include <linux/falloc.h>
 #include <linux/fs.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #define WHOLE_FILE ((struct range){0, INT64_MAX - PAGE_BYTES})
 
@@ -99,9 +102,73 @@ static struct range written_range(const struct address_space *space, pid_t tid,
     return known && end >= count ? (struct range){end - count, end} : WHOLE_FILE;
 }
 
+static void process_written(struct address_space *actor, pid_t pid, struct range range)
+{
+    uint64_t leader;
+    if (range_size(range) == 0 || range.end > ALL_PAGES.end || range.start == 0 ||
+        !proc_read_number(pid, "status", "Tgid:", &leader))
+        return;
+    VEC_EACH (item, &actor->pool->spaces) {
+        struct address_space *target = *item;
+        if (target->memory->pid != (pid_t)leader)
+            continue;
+        if (target != actor && !target->paused)
+            pool_warn(actor->pool, "one process wrote into the memory of another while that was "
+                                   "running; replay of that one may diverge there");
+        content_changed(target, (struct range){page_floor(range.start), page_ceil(range.end)},
+                        target == actor ? TELL_NOW : TELL_LATER);
+    }
+}
+
+static void after_process_vm_writev(struct address_space *space, const uint64_t *args,
+                                    uint64_t left)
+{
+    struct iovec part;
+    for (uint64_t i = 0; left && i < args[4] &&
+                         tracee_read(space->memory, args[3] + i * sizeof part, &part, sizeof part);
+         i++) {
+        uint64_t size = min_u64(left, part.iov_len);
+        process_written(space, (pid_t)args[0], range_at((uintptr_t)part.iov_base, size));
+        left -= size;
+    }
+}
+
+/* The process whose /proc/PID/mem a descriptor is, or 0. */
+static pid_t owner_of_memory_file(pid_t tid, int fd)
+{
+    static const char prefix[] = "/proc/";
+    char path[64];
+    char target[64] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    if (readlink(path, target, sizeof target - 1) < 0 ||
+        strncmp(target, prefix, strlen(prefix)) != 0 || strcmp(strrchr(target, '/'), "/mem") != 0)
+        return 0;
+    return (pid_t)strtol(target + strlen(prefix), NULL, 10);
+}
+
+static void file_written(struct address_space *space, struct backing *backing,
+                         const struct stat *status, struct range written, bool may_append)
+{
+    uint64_t old_size = backing->size;
+    backing->size = (uint64_t)status->st_size;
+    backing->modified = status->st_mtim;
+    if (backing->size == old_size && range_size(written) == 0)
+        return;
+    sharing_backing_changed(space->pool, space, backing, old_size, written);
+
+    /* Resizing clears the rest of the last page, and O_APPEND overrides an offset. */
+    struct range tail = range_at(min_u64(old_size, backing->size), 1);
+    if (may_append && backing->size == old_size + range_size(written) && written.start != old_size)
+        tail.end = backing->size;
+    if (backing->size != old_size)
+        sharing_backing_changed(space->pool, space, backing, backing->size, tail);
+}
+
 void file_writes_after_syscall(struct address_space *space, pid_t tid, uint64_t number,
                                const uint64_t *args, int64_t result)
 {
+    if (number == SYS_process_vm_writev && result > 0)
+        after_process_vm_writev(space, args, (uint64_t)result);
     const struct file_write *row = result < 0 ? NULL : row_for(number, args);
     if (!row)
         return;
@@ -110,23 +177,15 @@ void file_writes_after_syscall(struct address_space *space, pid_t tid, uint64_t 
     if (row->fd_arg == FROM_PATH ? !status_by_path(space, tid, args[0], &status)
                                  : !status_by_descriptor(tid, fd, &status))
         return;
-    struct memory_pool *pool = space->pool;
-    struct backing *backing = backing_by_status(&pool->backings, &status);
-    if (!backing || !backing->is_file)
-        return;
 
-    uint64_t old_size = backing->size;
-    backing->size = (uint64_t)status.st_size;
-    backing->modified = status.st_mtim;
-    struct range written = written_range(space, tid, row, args, (uint64_t)result);
-    if (backing->size == old_size && range_size(written) == 0)
-        return;
-    sharing_backing_changed(pool, space, backing, old_size, written);
-
-    /* Resizing clears the rest of the last page, and O_APPEND overrides an offset. */
-    struct range tail = {min_u64(old_size, backing->size), min_u64(old_size, backing->size) + 1};
-    if (row->place == AT_OFFSET && backing->size == old_size + (uint64_t)result)
-        tail.end = backing->size;
-    if (backing->size != old_size)
-        sharing_backing_changed(pool, space, backing, backing->size, tail);
+    struct backing *backing = backing_by_status(&space->pool->backings, &status);
+    /* Only a file of the kernel's is still empty after a write. */
+    bool is_special = row->fd_arg >= 0 && result > 0 && S_ISREG(status.st_mode) && !status.st_size;
+    pid_t owner = is_special ? owner_of_memory_file(tid, fd) : 0;
+    if (owner)
+        process_written(space, owner, written_range(space, tid, row, args, (uint64_t)result));
+    else if (backing && backing->is_file)
+        file_written(space, backing, &status,
+                     written_range(space, tid, row, args, (uint64_t)result),
+                     row->place == AT_OFFSET);
 }

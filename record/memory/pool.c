@@ -31,6 +31,7 @@ void memory_pool_destroy(struct memory_pool **pointer)
     if (!pool)
         return;
     backing_table_deinit(&pool->backings);
+    map_deinit_values(&pool->stored_files);
     vec_deinit(&pool->spaces);
     vec_deinit(&pool->shown);
     buffer_deinit(&pool->text);

@@ -16,6 +16,7 @@ struct memory_pool {
     memory_warner *warn;
     void *warn_context;
     struct backing_table backings;
+    struct map stored_files; /* struct file_id by the version of a backing */
     VEC(struct address_space *) spaces;
     struct buffer text;    /* of /proc/PID/maps */
     mapping_list shown;    /* lent to the latest snapshot */
