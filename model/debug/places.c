@@ -1,0 +1,118 @@
+/* From addresses to the source. */
+#include "model/debug/binary.h"
+
+#include "model/scope.h"
+
+bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *out)
+{
+    const struct module *module = symbols_module_at(symbols, address);
+    struct elf_symbol *symbol =
+        module ? binary_symbol_at(module->binary, address - module->bias) : NULL;
+    if (!symbol)
+        return false;
+    *out = (struct symbol){elf_symbol_name(module->binary, symbol),
+                           range_at(symbol->range.start + module->bias, range_size(symbol->range)),
+                           module};
+    return true;
+}
+
+static void move_to_call_site(struct place *place, const struct die *inlined)
+{
+    uint64_t file = 0;
+    uint64_t line = 0;
+    place->file =
+        die_constant(inlined, DW_AT_call_file, &file) ? unit_file(inlined->unit, file) : NULL;
+    place->line = die_constant(inlined, DW_AT_call_line, &line) ? (unsigned)line : 0;
+}
+
+/* Appends a place for each function in the chain. `place` has the innermost one's line. */
+static size_t add_functions(const struct scope_chain *chain, struct place place, struct place *out)
+{
+    size_t count = 0;
+    for (size_t i = chain->count; i-- > 0;) {
+        const struct die *scope = chain->scopes[i];
+        if (scope->tag == DW_TAG_lexical_block)
+            continue;
+        place.function = binary_function_name(place.module->binary, scope);
+        place.function_entry = function_entry(scope) + place.module->bias;
+        place.inlined = scope->tag == DW_TAG_inlined_subroutine;
+        place.scope = scope;
+        out[count++] = place;
+        move_to_call_site(&place, scope);
+    }
+    return count;
+}
+
+size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[PLACES_MAX])
+{
+    _Static_assert(PLACES_MAX >= DIE_DEPTH_MAX, "each scope may be a place");
+    const struct module *module = symbols_module_at(symbols, address);
+    out[0] = (struct place){.address = address, .module = module};
+    if (!module)
+        return 1;
+    struct scope_chain chain;
+    binary_scopes_at(module->binary, address - module->bias, &chain);
+    const struct line_row *row = chain.unit ? unit_line_at(chain.unit, address - module->bias) : NULL;
+    if (row) {
+        out[0].file = unit_file(chain.unit, row->file);
+        out[0].line = row->line;
+    }
+    size_t count = chain.count ? add_functions(&chain, out[0], out) : 1;
+
+    /* libc's DWARF has its internal names, and its symbols have those that people call. */
+    struct place *real = &out[count - 1];
+    struct symbol symbol;
+    if ((!real->function || module_is_system(module)) &&
+        symbols_symbol_at(symbols, real->scope ? real->function_entry : address, &symbol)) {
+        real->function = symbol.name;
+        real->function_entry = symbol.range.start;
+    }
+    return count;
+}
+
+struct place symbols_place(struct symbols *symbols, vaddr address)
+{
+    struct place places[PLACES_MAX];
+    symbols_places(symbols, address, places);
+    return places[0];
+}
+
+void place_format(const struct place *place, struct buffer *out)
+{
+    bool has_line = place->file && place->line;
+    if (place->function)
+        buffer_printf(out, has_line ? "%s at " : "%s (", place->function);
+    if (has_line)
+        buffer_printf(out, "%s:%u", basename(place->file), place->line);
+    else if (place->module)
+        buffer_printf(out, "%s+0x%lx", place->module->name, place->address - place->module->bias);
+    else
+        buffer_printf(out, "0x%lx", place->address);
+    if (place->function && !has_line)
+        buffer_printf(out, ")");
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+void module_each_source(const struct module *module, void (*visit)(void *context, const char *path),
+                        void *context)
+{
+    SCOPED(vec_deinit) VEC(const char *) paths = {0};
+    struct unit *const *units;
+    size_t unit_count = dwarf_units(binary_debug_info(module->binary), &units);
+    for (size_t i = 0; i < unit_count; i++) {
+        const char *const *files;
+        size_t count = unit_files(units[i], &files);
+        for (size_t j = 0; j < count; j++)
+            if (files[j])
+                (void)VEC_PUSH(&paths, files[j]);
+    }
+    if (paths.count)
+        qsort(paths.items, paths.count, sizeof *paths.items, compare_paths);
+    for (size_t i = 0; i < paths.count; i++)
+        if (i == 0 || strcmp(paths.items[i - 1], paths.items[i]) != 0)
+            visit(context, paths.items[i]);
+}

@@ -1,0 +1,249 @@
+/* From the source to addresses. */
+#include "model/debug/binary.h"
+#include "model/debug/suggest.h"
+#include "model/scope.h"
+
+#include <fnmatch.h>
+
+static bool pattern_matches(const char *pattern, const char *name)
+{
+    if (!strpbrk(pattern, "*?[") && !strchr(name, '<') && !strchr(name, '['))
+        return name_matches(name, pattern);
+    /* `max` stands for `max<int>` and `max[abi:cxx11]` too. */
+    size_t length = strlen(pattern);
+    for (const char *tail = name; tail; tail = strstr(tail, "::")) {
+        tail += tail == name ? 0 : 2;
+        if (fnmatch(pattern, tail, 0) == 0 || strcmp(pattern, tail) == 0)
+            return true;
+        if (strncmp(pattern, tail, length) == 0 && tail[length] && strchr("<[", tail[length]) &&
+            strchr(">]", name[strlen(name) - 1]))
+            return true;
+        if (*tail == '\0')
+            break;
+        tail++;
+    }
+    return false;
+}
+
+static bool is_code(const struct elf_symbol *symbol)
+{
+    return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
+}
+
+/* GCC moves the rest of a function, after a quick test that it inlines, to `name.part.N`, and its
+ * unlikely paths to `name.cold`. Reaching either is no new call. */
+static bool is_continuation(const struct elf_symbol *symbol)
+{
+    return symbol && (strstr(symbol->raw_name, ".cold") || strstr(symbol->raw_name, ".part."));
+}
+
+static struct site site_of(const struct module *module, const char *name, const struct die *scope)
+{
+    return (struct site){.entry = function_entry(scope) + module->bias,
+                         .body = function_body(scope) + module->bias,
+                         .function = name,
+                         .module = module,
+                         .inlined = scope->tag == DW_TAG_inlined_subroutine,
+                         .scope = scope};
+}
+
+static bool is_new_call(struct binary *binary, const struct named_die *function)
+{
+    vaddr entry = function_entry(function->die);
+    if (function->die->tag == DW_TAG_subprogram)
+        return !is_continuation(binary_symbol_at(binary, entry));
+    /* Such a rest may be inlined back in, and is then said to be called where it is declared. */
+    uint64_t called = 0;
+    uint64_t declared = 0;
+    uint64_t called_column = 0;
+    uint64_t declared_column = 0;
+    const struct die *declaration = die_holder(function->die, DW_AT_decl_line);
+    return !(die_constant(function->die, DW_AT_call_line, &called) &&
+             die_constant(function->die, DW_AT_call_column, &called_column) &&
+             die_constant(declaration, DW_AT_decl_line, &declared) &&
+             die_constant(declaration, DW_AT_decl_column, &declared_column) && called == declared &&
+             called_column == declared_column);
+}
+
+/* `seen` has the entries of the real functions found so far. */
+static bool add_site(site_list *out, struct map *seen, struct site site)
+{
+    if (!site.inlined && map_get(seen, site.entry))
+        return true;
+    return (site.inlined || map_put(seen, site.entry, out)) && VEC_PUSH(out, site);
+}
+
+static bool find_described(const struct module *module, const char *pattern, struct map *seen,
+                           site_list *out)
+{
+    VEC_EACH (function, binary_functions(module->binary))
+        if (pattern_matches(pattern, function->name) && is_new_call(module->binary, function) &&
+            !add_site(out, seen, site_of(module, function->name, function->die)))
+            return false;
+    return true;
+}
+
+static struct site site_of_symbol(const struct module *module, struct elf_symbol *symbol)
+{
+    const char *name = elf_symbol_name(module->binary, symbol);
+    vaddr entry = symbol->range.start + module->bias;
+    struct site site = {.entry = entry, .body = entry, .function = name, .module = module};
+    struct scope_chain chain;
+    binary_scopes_at(module->binary, symbol->range.start, &chain);
+    if (chain.count && function_entry(chain.scopes[0]) == symbol->range.start)
+        site = site_of(module, name, chain.scopes[0]);
+    site.indirect = symbol->type == STT_GNU_IFUNC;
+    return site;
+}
+
+static bool find_among_symbols(const struct module *module, const char *pattern, struct map *seen,
+                               site_list *out)
+{
+    struct elf_symbol *symbols;
+    size_t count = binary_symbols(module->binary, &symbols);
+    for (struct elf_symbol *symbol = symbols; count-- > 0; symbol++)
+        if (is_code(symbol) && !is_continuation(symbol) &&
+            (strcmp(pattern, symbol->raw_name) == 0 ||
+             pattern_matches(pattern, elf_symbol_name(module->binary, symbol))) &&
+            !add_site(out, seen, site_of_symbol(module, symbol)))
+            return false;
+    return true;
+}
+
+bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
+                            struct error *err)
+{
+    SCOPED(map_deinit) struct map seen = {0};
+    const struct module *const *modules;
+    size_t count = symbols_modules(symbols, &modules);
+    for (size_t i = 0; i < count; i++)
+        if (!(module_is_system(modules[i]) || find_described(modules[i], pattern, &seen, out)) ||
+            !find_among_symbols(modules[i], pattern, &seen, out))
+            return error_no_memory(err);
+    return true;
+}
+
+bool path_matches(const char *path, const char *tail)
+{
+    while (strncmp(tail, "./", 2) == 0)
+        tail += 2;
+    size_t whole = path ? strlen(path) : 0;
+    size_t part = strlen(tail);
+    return path && whole >= part && strcmp(path + whole - part, tail) == 0 &&
+           (whole == part || path[whole - part - 1] == '/');
+}
+
+struct line_search {
+    const char *file;
+    unsigned wanted;
+    unsigned best; /* the lowest line found from `wanted` on */
+    size_t first;  /* of this search's sites in `out` */
+    site_list *out;
+};
+
+static bool add_line_site(struct line_search *search, const struct module *module, vaddr address)
+{
+    struct scope_chain chain;
+    binary_scopes_at(module->binary, address, &chain);
+    while (chain.count && chain.scopes[chain.count - 1]->tag == DW_TAG_lexical_block)
+        chain.count--;
+    if (chain.count == 0)
+        return true;
+    const struct die *scope = chain.scopes[chain.count - 1];
+    for (size_t i = search->first; i < search->out->count; i++)
+        if (search->out->items[i].scope == scope)
+            return true;
+    struct site site = site_of(module, binary_function_name(module->binary, scope), scope);
+    if (site.entry != address + module->bias)
+        site.body = address + module->bias;
+    site.entry = site.body;
+    return VEC_PUSH(search->out, site);
+}
+
+static bool search_unit(struct line_search *search, const struct module *module, struct unit *unit)
+{
+    const char *const *files;
+    size_t file_count = unit_files(unit, &files);
+    bool mentioned = false;
+    for (size_t i = 0; i < file_count; i++)
+        mentioned |= path_matches(files[i], search->file);
+    struct line_table table = mentioned ? unit_lines(unit) : (struct line_table){0};
+    for (size_t i = 0; i < table.count; i++) {
+        const struct line_row *row = &table.rows[i];
+        if (!row->is_statement || row->ends_sequence || row->line < search->wanted ||
+            row->line > search->best || !path_matches(unit_file(unit, row->file), search->file))
+            continue;
+        if (row->line < search->best)
+            search->out->count = search->first;
+        search->best = row->line;
+        if (!add_line_site(search, module, row->address))
+            return false;
+    }
+    return true;
+}
+
+static bool search_modules(struct line_search *search, struct symbols *symbols, bool system)
+{
+    const struct module *const *modules;
+    size_t count = symbols_modules(symbols, &modules);
+    for (size_t i = 0; i < count; i++) {
+        struct unit *const *units;
+        size_t unit_count = module_is_system(modules[i]) == system
+                                ? dwarf_units(binary_debug_info(modules[i]->binary), &units)
+                                : 0;
+        for (size_t j = 0; j < unit_count; j++)
+            if (!search_unit(search, modules[i], units[j]))
+                return false;
+    }
+    return true;
+}
+
+bool symbols_find_line(struct symbols *symbols, const char *file, unsigned line, site_list *out,
+                       struct error *err)
+{
+    struct line_search search = {file, line, UINT32_MAX, out->count, out};
+    if (!search_modules(&search, symbols, false) ||
+        (out->count == search.first && !search_modules(&search, symbols, true)))
+        return error_no_memory(err);
+    return true;
+}
+
+bool symbols_find_symbol(struct symbols *symbols, const char *name, struct symbol *out)
+{
+    const struct module *const *modules;
+    size_t count = symbols_modules(symbols, &modules);
+    bool found = false;
+    for (size_t i = 0; i < count; i++) {
+        struct elf_symbol *symbol = binary_symbol_named(modules[i]->binary, name);
+        if (!symbol || symbol->type == STT_TLS || (found && !symbol->is_global))
+            continue;
+        *out = (struct symbol){
+            elf_symbol_name(modules[i]->binary, symbol),
+            range_at(symbol->range.start + modules[i]->bias, range_size(symbol->range)), modules[i]};
+        found = true;
+        /* ld.so has private stand-ins for malloc and the like. */
+        if (symbol->is_global || modules[i]->is_program)
+            break;
+    }
+    return found;
+}
+
+void symbols_suggest_function(struct symbols *symbols, const char *name, struct buffer *out)
+{
+    struct suggestions suggestions = {.typed = name};
+    const struct module *const *modules;
+    size_t count = symbols_modules(symbols, &modules);
+    for (size_t i = 0; i < count; i++) {
+        struct binary *binary = modules[i]->binary;
+        bool system = module_is_system(modules[i]);
+        if (!system)
+            VEC_EACH (function, binary_functions(binary))
+                suggestions_offer(&suggestions, NULL, function->name);
+        struct elf_symbol *table;
+        size_t symbol_count = binary_symbols(binary, &table);
+        for (size_t j = 0; j < symbol_count; j++)
+            if (is_code(&table[j]) && (table[j].is_global || !system))
+                suggestions_offer(&suggestions, NULL, elf_symbol_name(binary, &table[j]));
+    }
+    suggestions_format(&suggestions, out);
+}
