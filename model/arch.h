@@ -30,6 +30,7 @@ struct cpu_info {
     struct span details; /* private to the architecture, such as CPUID leaves */
 };
 
+struct abi;
 struct syscall_info;
 
 struct arch {
@@ -46,6 +47,7 @@ struct arch {
     uint16_t sp_offset;
     uint16_t thread_pointer_offset;
     uint16_t syscall_result_offset;
+    const struct abi *abi;
 
     /* Appends GDB's target.xml for the registers that exist with these features. */
     void (*describe)(uint32_t features, struct buffer *xml);

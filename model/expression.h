@@ -30,9 +30,9 @@ struct dependencies {
     bool registers;           /* a register was named */
     bool thread;              /* a thread-local was used */
     bool pointers;            /* a pointer was followed */
-    bool moving;              /* a local was used whose place changes as its function runs */
     bool uninitialized;       /* a local was used that holds rubbish until it is first written */
     const char *function;     /* the function whose locals were used, or NULL */
+    bool several_functions; /* and those of others too */
 };
 
 /*

@@ -88,6 +88,8 @@ struct place {
 size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[PLACES_MAX]);
 /* The first of those. */
 struct place symbols_place(struct symbols *symbols, vaddr address);
+/* Whether it is in the user's own code: not in a system library, nor inlined from its headers. */
+bool place_is_users(const struct place *place);
 /* Appends "parse at lexer.c:42", "parse (a.out+0x1234)", "a.out+0x1234" or "0x1234", unescaped. */
 void place_format(const struct place *place, struct buffer *out);
 

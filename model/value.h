@@ -17,7 +17,7 @@ enum type_kind {
     TYPE_FUNCTION,
 };
 
-/* Without typedefs and qualifiers. Lives as long as its symbols. */
+/* Without typedefs and qualifiers. Lives as long as its symbols, or the expression that made it. */
 struct type {
     enum type_kind kind;
     const char *name; /* or NULL */
@@ -26,6 +26,8 @@ struct type {
     const struct type *target; /* what it points at or is an array of */
     uint64_t count;            /* of an array; 0 if unknown */
     const struct die *die;     /* has the members or the enumerators */
+    bool incomplete;           /* only declared, and its definition not yet looked for */
+    const struct member_list *members; /* once they were asked for */
 };
 
 enum value_state {

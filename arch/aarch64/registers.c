@@ -101,6 +101,7 @@ const struct arch aarch64_arch = {
     .sp_offset = AT(sp),
     .thread_pointer_offset = AT(tpidr),
     .syscall_result_offset = AT(x[0]),
+    .abi = &aarch64_abi,
     .describe = describe,
     .syscall_by_number = no_syscall,
 };

@@ -20,3 +20,4 @@ struct aarch64_registers {
 _Static_assert(sizeof(struct aarch64_registers) <= sizeof(struct registers), "registers must fit");
 
 extern const struct arch aarch64_arch;
+extern const struct abi aarch64_abi;

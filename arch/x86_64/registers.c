@@ -94,6 +94,7 @@ const struct arch x86_64_arch = {
     .sp_offset = AT(gpr[X86_RSP]),
     .thread_pointer_offset = AT(fs_base),
     .syscall_result_offset = AT(gpr[X86_RAX]),
+    .abi = &x86_64_abi,
     .describe = x86_describe,
     .syscall_by_number = x86_syscall_by_number,
 };

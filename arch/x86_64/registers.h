@@ -70,6 +70,7 @@ static inline const struct x86_registers *x86_registers_const(const struct regis
 }
 
 extern const struct arch x86_64_arch;
+extern const struct abi x86_64_abi;
 
 /* The state of a new program, with all integer registers zero. */
 void x86_registers_init(struct x86_registers *registers);

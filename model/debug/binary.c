@@ -23,6 +23,8 @@ void binary_destroy(struct binary *binary)
             vec_deinit(binary->unit_functions.slots[i].value);
     map_deinit(&binary->unit_functions);
     map_deinit(&binary->function_names);
+    map_deinit(&binary->places);
+    map_deinit(&binary->parameters);
     vec_deinit(&binary->symbols);
     vec_deinit(&binary->units);
     vec_deinit(&binary->globals);

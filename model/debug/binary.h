@@ -29,6 +29,13 @@ struct named_die {
 
 typedef VEC(struct named_die) name_list;
 
+/* A word of the GOT in which the loader says where the thread-locals are. */
+struct tls_relocation {
+    vaddr slot;
+    uint64_t value;
+    bool gives_offset; /* from the thread pointer to the variable at `value`; else a DTV index */
+};
+
 struct binary {
     struct file_id id;
     const char *path;
@@ -42,10 +49,13 @@ struct binary {
     extent_list units;          /* by address */
     struct map unit_functions;  /* a unit's offset to its extent_list */
     struct map function_names;  /* by a DIE's offset */
+    struct map places;          /* by address in the process */
+    struct map parameters; /* by the offset of a function or an inlined copy */
     name_list globals;          /* variables, types and enumerators */
     name_list functions;        /* those with code, and inlined copies */
+    struct tls_relocation tls;
     struct {
-        bool debug_elf, dwarf, debug_dwarf, symbols, units, globals, functions;
+        bool debug_elf, dwarf, debug_dwarf, symbols, units, globals, functions, tls;
     } loaded;
 };
 
@@ -100,5 +110,8 @@ const name_list *binary_functions(struct binary *binary);
 /* Whether `name` is `qualified`, or that without some leading namespaces. */
 bool name_matches(const char *qualified, const char *name);
 
-/* sites.c: whether `tail` is the end of `path`, in whole components. `path` may be NULL. */
+/* sites.c */
+/* As symbols_find_functions matches. */
+bool function_name_matches(const char *pattern, const char *name);
+/* Whether `tail` is the end of `path`, in whole components. `path` may be NULL. */
 bool path_matches(const char *path, const char *tail);

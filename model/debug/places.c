@@ -43,13 +43,11 @@ static size_t add_functions(const struct scope_chain *chain, struct place place,
     return count;
 }
 
-size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[PLACES_MAX])
+static size_t read_places(struct symbols *symbols, const struct module *module, vaddr address,
+                          struct place out[PLACES_MAX])
 {
     _Static_assert(PLACES_MAX >= DIE_DEPTH_MAX, "each scope may be a place");
-    const struct module *module = symbols_module_at(symbols, address);
     out[0] = (struct place){.address = address, .module = module};
-    if (!module)
-        return 1;
     struct scope_chain chain;
     binary_scopes_at(module->binary, address - module->bias, &chain);
     const struct line_row *row = chain.unit ? unit_line_at(chain.unit, address - module->bias) : NULL;
@@ -70,11 +68,50 @@ size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[P
     return count;
 }
 
+struct known_places {
+    size_t count;
+    struct place places[];
+};
+
+size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[PLACES_MAX])
+{
+    const struct module *module = symbols_module_at(symbols, address);
+    if (!module) {
+        out[0] = (struct place){.address = address};
+        return 1;
+    }
+    struct binary *binary = module->binary;
+    struct known_places *known = map_get(&binary->places, address);
+    if (known && known->places[0].module == module) {
+        memcpy(out, known->places, known->count * sizeof *out);
+        return known->count;
+    }
+    size_t count = read_places(symbols, module, address, out);
+    known = pool_zeroed(&binary->pool, sizeof *known + count * sizeof *out);
+    if (known && map_put(&binary->places, address, known)) {
+        known->count = count;
+        memcpy(known->places, out, count * sizeof *out);
+    }
+    return count;
+}
+
 struct place symbols_place(struct symbols *symbols, vaddr address)
 {
     struct place places[PLACES_MAX];
     symbols_places(symbols, address, places);
     return places[0];
+}
+
+bool place_is_users(const struct place *place)
+{
+    if (!place->module || module_is_system(place->module))
+        return false;
+    if (place->file)
+        return !strstr(place->file, "/usr/include/") && !strstr(place->file, "/../include/c++/") &&
+               strncmp(place->file, "/usr/lib/", 9) != 0 && strncmp(place->file, "/rustc/", 7) != 0;
+    /* Beside code that has lines, code without them is a library that was linked in. */
+    struct unit *const *units;
+    return dwarf_units(binary_debug_info(place->module->binary), &units) == 0;
 }
 
 void place_format(const struct place *place, struct buffer *out)

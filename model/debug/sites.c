@@ -5,7 +5,7 @@
 
 #include <fnmatch.h>
 
-static bool pattern_matches(const char *pattern, const char *name)
+bool function_name_matches(const char *pattern, const char *name)
 {
     if (!strpbrk(pattern, "*?[") && !strchr(name, '<') && !strchr(name, '['))
         return name_matches(name, pattern);
@@ -77,7 +77,7 @@ static bool find_described(const struct module *module, const char *pattern, str
                            site_list *out)
 {
     VEC_EACH (function, binary_functions(module->binary))
-        if (pattern_matches(pattern, function->name) && is_new_call(module->binary, function) &&
+        if (function_name_matches(pattern, function->name) && is_new_call(module->binary, function) &&
             !add_site(out, seen, site_of(module, function->name, function->die)))
             return false;
     return true;
@@ -104,7 +104,7 @@ static bool find_among_symbols(const struct module *module, const char *pattern,
     for (struct elf_symbol *symbol = symbols; count-- > 0; symbol++)
         if (is_code(symbol) && !is_continuation(symbol) &&
             (strcmp(pattern, symbol->raw_name) == 0 ||
-             pattern_matches(pattern, elf_symbol_name(module->binary, symbol))) &&
+             function_name_matches(pattern, elf_symbol_name(module->binary, symbol))) &&
             !add_site(out, seen, site_of_symbol(module, symbol)))
             return false;
     return true;

@@ -1,0 +1,28 @@
+/* The procedure call standard for AArch64. */
+#include "model/abi.h"
+#include "arch/aarch64/registers.h"
+
+#include <elf.h>
+
+enum {
+    DWARF_X19 = 19,
+    DWARF_FP = 29,
+    DWARF_LR,
+    DWARF_SP,
+    DWARF_V0 = 64,
+};
+
+const struct abi aarch64_abi = {
+    .sp = DWARF_SP,
+    .frame_pointer = DWARF_FP,
+    .return_address = DWARF_LR,
+    .preserved = (1U << DWARF_LR) - (1U << DWARF_X19),
+    .code_mask = (UINT64_C(1) << 48) - 1,
+    .arguments = {0, 1, 2, 3, 4, 5, 6, 7},
+    .argument_count = 8,
+    .results = {0, 1},
+    .float_result = DWARF_V0,
+    .tls_header_size = 16,
+    .tls_offset_reloc = R_AARCH64_TLS_TPREL,
+    .tls_module_reloc = R_AARCH64_TLS_DTPMOD,
+};

@@ -1,0 +1,314 @@
+/*
+ * Evaluates the tree. A value that cannot be had still has its type, and both sides of && and the
+ * like are evaluated, so a fault in the expression shows whatever the program's state.
+ */
+#include "model/debug/expression/tree.h"
+#include "model/debug/suggest.h"
+#include "model/scope.h"
+
+#define COMPARED_STRING_MAX (EXPRESSION_LENGTH_MAX + 1)
+
+static bool evaluate(const struct evaluation *evaluation, struct node *node, struct value *out);
+
+static void follow_pointer(const struct evaluation *evaluation, struct value *value)
+{
+    const struct machine *machine = &evaluation->machine;
+    if (machine->dependencies)
+        machine->dependencies->pointers = true;
+    type_complete(machine->frame->symbols, value->type->target);
+    if (value->state == VALUE_KNOWN)
+        value_at(machine, value->type->target, (vaddr)value_integer(value), value);
+    else
+        value_set_state(value, value->type->target, value->state);
+}
+
+/* Turns a value into a pointer to where it is, whose type `node` keeps. */
+static void take_address(struct node *node, const struct type *target, struct value *value)
+{
+    node->derived = type_pointer_to(target);
+    if (value->home == HOME_MEMORY)
+        value_set_integer(value, &node->derived, value->address);
+    else
+        value_set_state(value, &node->derived,
+                        value->state == VALUE_KNOWN ? VALUE_OPTIMIZED_OUT : value->state);
+}
+
+static bool make_scalar(const struct evaluation *evaluation, struct node *node, struct value *value)
+{
+    const struct type *type = value->type;
+    if (type->kind == TYPE_ARRAY || type->kind == TYPE_FUNCTION)
+        take_address(node, type->kind == TYPE_ARRAY ? type->target : type, value);
+    if (value->type->kind == TYPE_POINTER)
+        type_complete(evaluation->expression->symbols, value->type->target);
+    return type_is_scalar(value->type) ||
+           type_error(evaluation->err, "expected a number or a pointer, not", type);
+}
+
+static bool evaluate_scalar(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    return evaluate(evaluation, node, out) && make_scalar(evaluation, node, out);
+}
+
+static bool unknown_member(const struct type *type, const char *name, struct error *err)
+{
+    struct suggestions suggestions = {.typed = name};
+    const struct member_list *members = type_members(type);
+    for (size_t i = 0; i < members->count; i++)
+        suggestions_offer(&suggestions, NULL, members->items[i].name);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    type_format(type, &text);
+    buffer_printf(&text, " has no member named %s", name);
+    suggestions_format(&suggestions, &text);
+    return text.failed ? error_no_memory(err) : error_set(err, "%s", (const char *)text.data);
+}
+
+static bool evaluate_member(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    if (!evaluate(evaluation, node->operands[0], out))
+        return false;
+    if (out->type->kind == TYPE_ARRAY)
+        take_address(node->operands[0], out->type->target, out);
+    if (out->type->kind == TYPE_POINTER)
+        follow_pointer(evaluation, out);
+    if (node->type != out->type) {
+        node->type = NULL;
+        if (!type_find_member(out->type, node->name, &node->member))
+            return unknown_member(out->type, node->name, evaluation->err);
+        node->type = out->type;
+    }
+    value_part(&evaluation->machine, out, &node->member, out);
+    return true;
+}
+
+static bool dereference(const struct evaluation *evaluation, struct value *value)
+{
+    if (value->type->kind != TYPE_POINTER)
+        return type_error(evaluation->err, "only a pointer can be followed, and this is", value->type);
+    if (value->type->target == &type_void)
+        return error_set(evaluation->err, "a void * cannot be followed; cast it first");
+    follow_pointer(evaluation, value);
+    return true;
+}
+
+static bool evaluate_index(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    struct value index;
+    if (!evaluate(evaluation, node->operands[0], out) ||
+        !evaluate_scalar(evaluation, node->operands[1], &index))
+        return false;
+    if (out->type->kind == TYPE_ARRAY && type_is_integer(index.type)) {
+        const struct type *element = out->type->target;
+        uint64_t offset = (uint64_t)value_integer(&index) * element->size;
+        if (index.state != VALUE_KNOWN)
+            value_set_state(out, element, index.state);
+        else if (out->home == HOME_MEMORY && out->state == VALUE_KNOWN)
+            value_at(&evaluation->machine, element, out->address + offset, out);
+        else
+            value_part(&evaluation->machine, out,
+                       &(struct member){.type = element, .bit_position = offset * 8}, out);
+        return true;
+    }
+    if (out->type->kind != TYPE_POINTER && out->type->kind != TYPE_ARRAY)
+        return type_error(evaluation->err, "only arrays and pointers have elements, not", out->type);
+    return make_scalar(evaluation, node->operands[0], out) &&
+           arithmetic_binary('+', out, &index, out, evaluation->err) && dereference(evaluation, out);
+}
+
+static bool is_lvalue(const struct node *node)
+{
+    return node->kind == NODE_NAME || node->kind == NODE_MEMBER || node->kind == NODE_INDEX ||
+           (node->kind == NODE_UNARY && node->symbol == '*') ||
+           (node->kind == NODE_BINARY && node->symbol == '@');
+}
+
+static bool evaluate_unary(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    struct node *operand = node->operands[0];
+    if (node->symbol != '&')
+        return evaluate_scalar(evaluation, operand, out) &&
+               (node->symbol == '*' ? dereference(evaluation, out)
+                                    : arithmetic_unary(node->symbol, out, evaluation->err));
+    if (!evaluate(evaluation, operand, out))
+        return false;
+    if (!is_lvalue(operand) || out->bit_size)
+        return error_set(evaluation->err, "& needs something that has an address");
+    take_address(node, out->type, out);
+    return true;
+}
+
+/* `first@count` is the array that begins at `first`, as in GDB. */
+static bool evaluate_repeat(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    struct value count;
+    if (!evaluate(evaluation, node->operands[0], out) ||
+        !evaluate_scalar(evaluation, node->operands[1], &count))
+        return false;
+    struct type *array = &node->array;
+    *array = (struct type){.kind = TYPE_ARRAY, .target = out->type};
+    if (!is_lvalue(node->operands[0]) || out->bit_size || !type_is_integer(count.type))
+        return error_set(evaluation->err, "@ needs an object in memory and a count");
+    array->count = (uint64_t)value_integer(&count);
+    if (count.state != VALUE_KNOWN || out->home != HOME_MEMORY)
+        value_set_state(out, array, count.state != VALUE_KNOWN ? count.state : VALUE_UNREADABLE);
+    else if (value_integer(&count) <= 0 ||
+             __builtin_mul_overflow(array->count, out->type->size, &array->size))
+        value_set_state(out, array, VALUE_UNDEFINED);
+    else
+        value_at(&evaluation->machine, array, out->address, out);
+    return true;
+}
+
+static bool compare_with_string(const struct evaluation *evaluation, struct node *node,
+                                struct value *out)
+{
+    bool string_first = node->operands[0]->kind == NODE_STRING;
+    const char *wanted = node->operands[!string_first]->name;
+    if (!evaluate_scalar(evaluation, node->operands[string_first], out))
+        return false;
+    if (out->type->kind != TYPE_POINTER || out->type->target->size != 1)
+        return type_error(evaluation->err, "a string cannot be compared with", out->type);
+    enum value_state state = out->state;
+    vaddr address = (vaddr)value_integer(out);
+    size_t size = strlen(wanted) + 1;
+    char found[COMPARED_STRING_MAX];
+    size_t got = size;
+    if (state == VALUE_KNOWN && !machine_read(&evaluation->machine, address, found, size)) {
+        struct view *view = evaluation->machine.frame->view;
+        got = view->ops->read_memory(view, address, found, size);
+    }
+    bool equal = state == VALUE_KNOWN && memcmp(found, wanted, got) == 0;
+    value_set_integer(out, type_integer(4, true), equal == (node->symbol == PAIR('=', '=')));
+    out->state = equal && got < size ? VALUE_UNREADABLE : state;
+    return true;
+}
+
+static void combine_truths(bool is_or, const struct value *right, struct value *left)
+{
+    bool decided = left->state == VALUE_KNOWN && value_is_true(left) == is_or;
+    bool right_decides = right->state == VALUE_KNOWN && value_is_true(right) == is_or;
+    enum value_state state = left->state != VALUE_KNOWN ? left->state : right->state;
+    value_set_integer(left, type_integer(4, true), decided || right_decides ? is_or : !is_or);
+    left->state = decided || right_decides ? VALUE_KNOWN : state;
+}
+
+static bool evaluate_binary(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    int symbol = node->symbol;
+    if (symbol == '@')
+        return evaluate_repeat(evaluation, node, out);
+    if ((symbol == PAIR('=', '=') || symbol == PAIR('!', '=')) &&
+        (node->operands[0]->kind == NODE_STRING || node->operands[1]->kind == NODE_STRING))
+        return compare_with_string(evaluation, node, out);
+    struct value right;
+    if (!evaluate_scalar(evaluation, node->operands[0], out) ||
+        !evaluate_scalar(evaluation, node->operands[1], &right))
+        return false;
+    if (symbol != PAIR('&', '&') && symbol != PAIR('|', '|'))
+        return arithmetic_binary(symbol, out, &right, out, evaluation->err);
+    combine_truths(symbol == PAIR('|', '|'), &right, out);
+    return true;
+}
+
+static bool evaluate_choice(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    struct value test;
+    struct value branches[2];
+    if (!evaluate_scalar(evaluation, node->operands[0], &test) ||
+        !evaluate_scalar(evaluation, node->operands[1], &branches[1]) ||
+        !evaluate_scalar(evaluation, node->operands[2], &branches[0]))
+        return false;
+    const struct type *type = arithmetic_common_type(branches[0].type, branches[1].type);
+    for (size_t i = 0; i < COUNT_OF(branches); i++)
+        if (branches[i].type->kind == TYPE_POINTER)
+            type = branches[i].type;
+    *out = test.state == VALUE_KNOWN ? branches[value_is_true(&test)] : test;
+    arithmetic_convert(type, out);
+    return true;
+}
+
+static bool evaluate_cast(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    const struct type *type;
+    if (!evaluate_type(evaluation, node->operands[0], &type) ||
+        !evaluate_scalar(evaluation, node->operands[1], out))
+        return false;
+    if (!type_is_scalar(type))
+        return type_error(evaluation->err, "cast to a pointer instead: nothing converts to", type);
+    arithmetic_convert(type, out);
+    return true;
+}
+
+static bool evaluate_sizeof(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    struct node *operand = node->operands[0];
+    if (!(operand->kind == NODE_TYPE || operand->kind == NODE_POINTER
+              ? evaluate_type(evaluation, operand, &out->type)
+              : evaluate(evaluation, operand, out)))
+        return false;
+    if (out->type->size == 0)
+        return type_error(evaluation->err, "the size is unknown of", out->type);
+    value_set_integer(out, type_integer(8, false), out->type->size);
+    return true;
+}
+
+static bool evaluate_node(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    switch (node->kind) {
+    case NODE_LITERAL:
+        *out = node->literal;
+        return true;
+    case NODE_NAME:
+        return evaluate_name(evaluation, node, out);
+    case NODE_DOLLAR:
+        return evaluate_dollar(evaluation, node, out);
+    case NODE_MEMBER:
+        return evaluate_member(evaluation, node, out);
+    case NODE_INDEX:
+        return evaluate_index(evaluation, node, out);
+    case NODE_UNARY:
+        return evaluate_unary(evaluation, node, out);
+    case NODE_BINARY:
+        return evaluate_binary(evaluation, node, out);
+    case NODE_CHOICE:
+        return evaluate_choice(evaluation, node, out);
+    case NODE_CAST:
+        return evaluate_cast(evaluation, node, out);
+    case NODE_SIZEOF:
+        return evaluate_sizeof(evaluation, node, out);
+    default:
+        return error_set(evaluation->err, "a string can only be compared, with == or !=");
+    }
+}
+
+static bool evaluate(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    if (!evaluate_node(evaluation, node, out))
+        return false;
+    if (out->type->kind == TYPE_REFERENCE)
+        follow_pointer(evaluation, out);
+    return true;
+}
+
+bool expression_evaluate(struct expression *expression, const struct frame *frame, struct value *out,
+                         struct dependencies *dependencies, struct error *err)
+{
+    uint64_t generation = symbols_generation(expression->symbols);
+    if (expression->generation != generation) {
+        expression->generation = generation;
+        VEC_EACH (node, &expression->nodes)
+            node_forget(*node);
+    }
+    if (dependencies) {
+        *dependencies = (struct dependencies){.memory = dependencies->memory};
+        dependencies->memory.count = 0;
+    }
+    struct evaluation evaluation = {expression, {.frame = frame, .dependencies = dependencies}, err};
+    if (!evaluate(&evaluation, expression->root, out))
+        return false;
+    bool is_unread = out->state == VALUE_KNOWN && out->home == HOME_MEMORY &&
+                     !type_is_scalar(out->type) && out->type->size > 0;
+    if (dependencies && is_unread &&
+        !VEC_PUSH(&dependencies->memory, range_at(out->address, out->type->size)))
+        return error_no_memory(err);
+    return true;
+}

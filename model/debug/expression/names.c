@@ -1,0 +1,265 @@
+/* Binds the names in an expression, once for each place where it is evaluated. */
+#include "model/debug/expression/tree.h"
+#include "model/debug/lookup.h"
+#include "model/debug/suggest.h"
+#include "model/scope.h"
+
+#include <errno.h>
+
+struct binding {
+    bool in_function; /* the frame is one of the function that the name gives */
+    bool found;
+    bool through_this; /* `variable` is `this`, and the name is its `member` */
+    struct variable variable;
+    struct member member;
+};
+
+void node_forget(struct node *node)
+{
+    map_deinit_values(&node->bindings);
+    free(TAKE(node->global));
+    if (node->name)
+        node->type = NULL;
+}
+
+static bool unknown_name(const struct evaluation *evaluation, const struct node *node)
+{
+    bool is_type = node->kind == NODE_TYPE;
+    struct symbols *symbols = evaluation->expression->symbols;
+    SCOPED(buffer_deinit) struct buffer hint = {0};
+    lookup_suggest(symbols, node->name, is_type, &hint);
+    const struct module *const *modules;
+    struct unit *const *units;
+    if (hint.size == 0 && symbols_modules(symbols, &modules) &&
+        dwarf_units(binary_debug_info(modules[0]->binary), &units) == 0)
+        buffer_printf(&hint, "; %s has no usable debug information: build it with -g",
+                      modules[0]->name);
+    error_format(evaluation->err, "there is no %s named %s%s", is_type ? "type" : "variable",
+                 node->name, hint.failed ? "" : (const char *)hint.data);
+    evaluation->err->number = ENOENT;
+    return false;
+}
+
+static bool bind_global(const struct evaluation *evaluation, const struct node *node,
+                        const struct frame *near, struct binding *out)
+{
+    struct symbols *symbols = evaluation->expression->symbols;
+    bool in_file = node->scope && strchr(node->scope, '.');
+    enum lookup_result result =
+        lookup_global(symbols, in_file ? node->scope : NULL, in_file ? node->leaf : node->name, near,
+                      &out->variable, evaluation->err);
+    if (result == LOOKUP_AMBIGUOUS)
+        return false;
+    /* The symbol table has a C++ function's statics under such names too, but without types. */
+    bool described = result == LOOKUP_FOUND && out->variable.die;
+    out->found = (!described && node->scope && *node->scope &&
+                  lookup_in_function(symbols, node->scope, node->leaf, &out->variable)) ||
+                 result == LOOKUP_FOUND;
+    return out->found || unknown_name(evaluation, node);
+}
+
+static bool bind_member_of_this(const struct frame *frame, const char *name, struct binding *out)
+{
+    if (!lookup_local(frame, "this", &out->variable) || out->variable.type->kind != TYPE_POINTER)
+        return false;
+    type_complete(frame->symbols, out->variable.type->target);
+    out->through_this = type_find_member(out->variable.type->target, name, &out->member);
+    return out->through_this;
+}
+
+static bool bind_in_frame(const struct evaluation *evaluation, const struct node *node,
+                          const struct frame *frame, struct binding *out)
+{
+    if (node->scope) {
+        const char *function = frame_place(frame).function;
+        out->in_function = function && function_name_matches(node->scope, function);
+        out->found = out->in_function && lookup_local(frame, node->leaf, &out->variable);
+        return true;
+    }
+    out->found = lookup_local(frame, node->name, &out->variable) ||
+                 bind_member_of_this(frame, node->name, out);
+    return out->found || bind_global(evaluation, node, frame, out);
+}
+
+static const struct binding *binding_in_frame(const struct evaluation *evaluation, struct node *node,
+                                              const struct frame *frame)
+{
+    uint64_t key = frame_address(frame) * PLACES_MAX + frame->inlined;
+    const struct binding *known = map_get(&node->bindings, key);
+    if (known)
+        return known;
+    SCOPED(heap_free) struct binding *binding = calloc(1, sizeof *binding);
+    if (binding && !bind_in_frame(evaluation, node, frame, binding))
+        return NULL;
+    if (binding && map_put(&node->bindings, key, binding))
+        return TAKE(binding);
+    (void)error_no_memory(evaluation->err);
+    return NULL;
+}
+
+static const struct binding *global_binding(const struct evaluation *evaluation, struct node *node)
+{
+    if (node->global)
+        return node->global;
+    SCOPED(heap_free) struct binding *binding = calloc(1, sizeof *binding);
+    if (!binding)
+        (void)error_no_memory(evaluation->err);
+    else if (bind_global(evaluation, node, NULL, binding))
+        node->global = TAKE(binding);
+    return node->global;
+}
+
+static void read_binding(const struct machine *machine, const struct binding *binding,
+                         struct value *out)
+{
+    variable_read(machine, &binding->variable, out);
+    if (machine->dependencies)
+        machine->dependencies->uninitialized |= binding->variable.starts_uninitialized;
+    if (!binding->through_this)
+        return;
+    if (out->state == VALUE_KNOWN)
+        value_at(machine, out->type->target, (vaddr)value_integer(out), out);
+    value_part(machine, out, &binding->member, out);
+}
+
+static bool read_from_function(const struct evaluation *evaluation, struct node *node,
+                               struct value *out)
+{
+    struct frame frame = *evaluation->machine.frame;
+    struct machine machine = {.frame = &frame, .dependencies = evaluation->machine.dependencies};
+    if (machine.dependencies) {
+        const char *other = machine.dependencies->function;
+        machine.dependencies->several_functions |= other && strcmp(other, node->scope) != 0;
+        machine.dependencies->function = node->scope;
+    }
+    const struct binding *binding;
+    do {
+        binding = binding_in_frame(evaluation, node, &frame);
+        if (!binding)
+            return false;
+    } while (!binding->in_function && frame_up(&frame));
+    if (binding->found)
+        read_binding(&machine, binding, out);
+    else
+        value_set_state(out, node->global->variable.type, VALUE_ABSENT);
+    return true;
+}
+
+bool evaluate_name(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    bool is_bare = !node->scope && !evaluation->expression->ignores_scope;
+    const struct binding *binding = is_bare
+                                        ? binding_in_frame(evaluation, node, evaluation->machine.frame)
+                                        : global_binding(evaluation, node);
+    if (!binding)
+        return false;
+    if (!is_bare && binding->variable.function)
+        return read_from_function(evaluation, node, out);
+    read_binding(&evaluation->machine, binding, out);
+    return true;
+}
+
+static const struct register_info *find_register(const struct arch *arch, const char *name)
+{
+    const struct abi *abi = arch->abi;
+    if (strcmp(name, "sp") == 0 || strcmp(name, "fp") == 0)
+        return register_by_dwarf_number(arch, name[0] == 's' ? abi->sp : abi->frame_pointer);
+    if (strlen(name) == 4 && strncmp(name, "arg", 3) == 0 && name[3] >= '0' &&
+        name[3] < '0' + abi->argument_count)
+        return register_by_dwarf_number(arch, abi->arguments[name[3] - '0']);
+    for (const struct register_info *info = arch->registers;
+         info < arch->registers + arch->register_count; info++)
+        if (strcmp(info->name, name) == 0 ||
+            (info->offset == arch->pc_offset && strcmp(name, "pc") == 0))
+            return info;
+    return NULL;
+}
+
+static bool unknown_register(const struct arch *arch, const char *name, struct error *err)
+{
+    struct suggestions suggestions = {.typed = name};
+    for (size_t row = 0; row < arch->register_count; row++)
+        suggestions_offer(&suggestions, NULL, arch->registers[row].name);
+    SCOPED(buffer_deinit) struct buffer hint = {0};
+    suggestions_format(&suggestions, &hint);
+    return error_set(err, "there is no register named $%s%s", name,
+                     hint.failed ? "" : (const char *)hint.data);
+}
+
+static const struct type *register_type(const struct arch *arch, struct node *node)
+{
+    uint64_t size = node->reg->size;
+    if (node->reg->offset == arch->pc_offset || node->reg->offset == arch->sp_offset) {
+        node->derived = type_pointer_to(&type_void);
+        return &node->derived;
+    }
+    if (__builtin_popcountl(size) != 1)
+        return &type_long_double;
+    return type_integer(min_u64(size, 16), size == sizeof(uint64_t));
+}
+
+bool evaluate_dollar(const struct evaluation *evaluation, struct node *node, struct value *out)
+{
+    const struct frame *frame = evaluation->machine.frame;
+    const struct arch *arch = frame->view->arch;
+    if (node->defined) {
+        *out = *node->defined;
+        return true;
+    }
+    if (!node->reg)
+        node->reg = find_register(arch, node->name);
+    if (!node->reg)
+        return unknown_register(arch, node->name, evaluation->err);
+    if (evaluation->machine.dependencies)
+        evaluation->machine.dependencies->registers = true;
+    value_set_state(out, register_type(arch, node), VALUE_KNOWN);
+    frame_load_register(frame, node->reg, out);
+    return true;
+}
+
+bool evaluate_type(const struct evaluation *evaluation, struct node *node, const struct type **out)
+{
+    if (node->kind == NODE_POINTER) {
+        if (!evaluate_type(evaluation, node->operands[0], out))
+            return false;
+        node->derived = type_pointer_to(*out);
+        *out = &node->derived;
+        return true;
+    }
+    if (!node->type)
+        node->type = lookup_type(evaluation->expression->symbols, node->name, node->tagged);
+    *out = node->type;
+    return node->type || unknown_name(evaluation, node);
+}
+
+void expression_define(struct expression *expression, const char *name, const struct value *value)
+{
+    VEC_EACH (node, &expression->nodes)
+        if ((*node)->kind == NODE_DOLLAR && strcmp((*node)->name, name) == 0)
+            (*node)->defined = value;
+}
+
+void expression_ignore_scope(struct expression *expression)
+{
+    expression->ignores_scope = true;
+}
+
+void expression_qualify(const struct expression *expression, const struct frame *frame,
+                        struct buffer *out)
+{
+    const char *function = frame_place(frame).function;
+    size_t done = 0;
+    VEC_EACH (each, &expression->nodes) {
+        const struct node *node = *each;
+        struct binding binding = {0};
+        if (!function || node->kind != NODE_NAME || node->scope ||
+            !(lookup_local(frame, node->name, &binding.variable) ||
+              bind_member_of_this(frame, node->name, &binding)))
+            continue;
+        const char *quote = strpbrk(function, "<>()[]{}~ ") ? "'" : "";
+        buffer_printf(out, "%.*s%s%s%s::%s", (int)(node->offset - done), expression->text + done,
+                      quote, function, quote, binding.through_this ? "this->" : "");
+        done = node->offset;
+    }
+    buffer_printf(out, "%s", expression->text + done);
+}

@@ -1,0 +1,77 @@
+/* A parsed expression, and what its nodes remember from earlier evaluations. */
+#pragma once
+
+#include "model/debug/expression/lexer.h"
+
+enum node_kind {
+    NODE_LITERAL,
+    NODE_STRING,
+    NODE_NAME,
+    NODE_DOLLAR,
+    NODE_MEMBER, /* `.` and `->` are one */
+    NODE_INDEX,
+    NODE_UNARY,
+    NODE_BINARY,
+    NODE_CHOICE,
+    NODE_CAST,
+    NODE_SIZEOF,
+    NODE_TYPE,    /* a built-in type, or one to look up */
+    NODE_POINTER, /* the type of a pointer to the operand */
+};
+
+struct node {
+    enum node_kind kind;
+    int symbol; /* the operator, as a token's kind */
+    struct node *operands[3];
+    unsigned height;
+    size_t offset;     /* in the text */
+    const char *name;  /* for a NODE_NAME, all of it but a file in front */
+    const char *scope; /* NODE_NAME: what stands before the last `::`, or NULL */
+    const char *leaf;  /* NODE_NAME: what stands after it */
+    bool tagged;       /* NODE_TYPE: it came after struct, union or enum */
+    struct value literal;
+
+    struct type derived;             /* the pointer type of its result, or the one that it decays to */
+    struct type array; /* the type that `@` makes */
+    const struct type *type;         /* NODE_TYPE: once found. NODE_MEMBER: whose `member` it is */
+    struct member member;
+    const struct register_info *reg; /* NODE_DOLLAR */
+    const struct value *defined;     /* NODE_DOLLAR */
+    struct binding *global;          /* NODE_NAME: its meaning apart from any frame */
+    struct map bindings;             /* NODE_NAME: its meaning in frames, by their address */
+};
+
+struct expression {
+    const char *text;
+    struct symbols *symbols;
+    struct pool pool;
+    struct node *root;
+    VEC(struct node *) nodes; /* names come in the order of the text */
+    uint64_t generation;      /* of the symbols, when the nodes learned what they know */
+    bool ignores_scope;
+};
+
+struct evaluation {
+    struct expression *expression;
+    struct machine machine;
+    struct error *err;
+};
+
+/* names.c */
+MUST_CHECK bool evaluate_name(const struct evaluation *evaluation, struct node *node,
+                              struct value *out);
+MUST_CHECK bool evaluate_dollar(const struct evaluation *evaluation, struct node *node,
+                                struct value *out);
+MUST_CHECK bool evaluate_type(const struct evaluation *evaluation, struct node *node,
+                              const struct type **out);
+void node_forget(struct node *node);
+
+/* arithmetic.c. Operands are scalars, and `out` may be one of them. */
+MUST_CHECK bool arithmetic_unary(int symbol, struct value *value, struct error *err);
+MUST_CHECK bool arithmetic_binary(int symbol, const struct value *left, const struct value *right,
+                                  struct value *out, struct error *err);
+void arithmetic_convert(const struct type *type, struct value *value);
+/* The type that C converts two numbers to. */
+const struct type *arithmetic_common_type(const struct type *left, const struct type *right);
+/* Fails with "<what> <the type>". */
+bool type_error(struct error *err, const char *what, const struct type *type);

@@ -1,0 +1,25 @@
+/* What names mean. */
+#pragma once
+
+#include "model/debug/access.h"
+
+enum lookup_result {
+    LOOKUP_FOUND,
+    LOOKUP_MISSING,
+    LOOKUP_AMBIGUOUS, /* *err lists the candidates */
+};
+
+/* A variable of the frame's function that is in scope at its pc. */
+bool lookup_local(const struct frame *frame, const char *name, struct variable *out);
+/* A variable anywhere in a function of this name. For one that lives in a frame, only the type and
+ * the flags of *out are of use. */
+bool lookup_in_function(struct symbols *symbols, const char *function, const char *name,
+                        struct variable *out);
+/* A global, a static, an enumerator or a function. `file` may be NULL, or the tail of its unit's
+ * path. Among several, one in the unit of `near` wins, if that is not NULL. */
+enum lookup_result lookup_global(struct symbols *symbols, const char *file, const char *name,
+                                 const struct frame *near, struct variable *out, struct error *err);
+/* `tagged`: after struct, union or enum. NULL if there is none. */
+const struct type *lookup_type(struct symbols *symbols, const char *name, bool tagged);
+/* Appends "; did you mean ...?" for a variable, or for a type. */
+void lookup_suggest(struct symbols *symbols, const char *name, bool type, struct buffer *out);
