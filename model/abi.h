@@ -11,6 +11,7 @@ struct abi {
     uint8_t return_address; /* its column in CFI */
     uint32_t preserved;     /* bit N: a call leaves register N as it was */
     uint8_t call_pushes;    /* bytes that a call puts on the stack */
+    uint8_t red_zone;       /* bytes below the stack pointer that a function may use */
     uint64_t code_mask;     /* the bits of a return address that are no signature */
 
     uint8_t arguments[ABI_ARGUMENT_REGISTERS_MAX]; /* for integers and pointers */

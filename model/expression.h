@@ -32,7 +32,7 @@ struct dependencies {
     bool pointers;            /* a pointer was followed */
     bool uninitialized;       /* a local was used that holds rubbish until it is first written */
     const char *function;     /* the function whose locals were used, or NULL */
-    bool several_functions; /* and those of others too */
+    bool several_functions;   /* and those of others too */
 };
 
 /*

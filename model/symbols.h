@@ -56,6 +56,10 @@ struct span module_build_id(const struct module *module);
 struct span module_section(const struct module *module, const char *name, vaddr *address);
 /* Whether it belongs to the system, as libc does, rather than to what the user is debugging. */
 bool module_is_system(const struct module *module);
+/* Where a thread keeps the module's thread-local at `offset`. False if it has no copy yet.
+ * `symbols` tells which C library laid it out. */
+bool module_tls_address(struct symbols *symbols, const struct module *module, struct view *view,
+                        int32_t tid, uint64_t offset, vaddr *out);
 /* Calls `visit` once for each source file in the module's line tables. */
 void module_each_source(const struct module *module, void (*visit)(void *context, const char *path),
                         void *context);

@@ -26,6 +26,7 @@ const struct abi x86_64_abi = {
     .return_address = DWARF_RIP,
     .preserved = 1U << DWARF_RBX | 1U << DWARF_RBP | 0xfU << DWARF_R12,
     .call_pushes = 8,
+    .red_zone = 128,
     .code_mask = UINT64_MAX,
     .arguments = {DWARF_RDI, DWARF_RSI, DWARF_RDX, DWARF_RCX, DWARF_R8, DWARF_R9},
     .argument_count = 6,

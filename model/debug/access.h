@@ -30,7 +30,8 @@ struct variable {
 struct variable variable_from_die(const struct module *module, const struct die *die,
                                   const struct die *function);
 /* These use only the frame and the dependencies of `machine`. */
-void variable_read(const struct machine *machine, const struct variable *variable, struct value *out);
+void variable_read(const struct machine *machine, const struct variable *variable,
+                   struct value *out);
 void value_at(const struct machine *machine, const struct type *type, vaddr address,
               struct value *out);
 /* A member or an element. `out` may be `whole`. */

@@ -42,7 +42,8 @@ static const struct parameter_list *parameters_of(const struct place *place,
         if (child->tag == DW_TAG_formal_parameter && die_name(child))
             list->items[list->count++] = (struct parameter){
                 die_name(child),
-                variable_from_die(place->module, concrete_parameter(place->scope, child), function)};
+                variable_from_die(place->module, concrete_parameter(place->scope, child),
+                                  function)};
     return list;
 }
 
@@ -93,7 +94,8 @@ bool frame_return_value(const struct frame *frame, const struct die *scope, stru
     const struct register_info *floating = register_by_dwarf_number(arch, arch->abi->float_result);
     if (is_real_call && floating && type->kind == TYPE_FLOAT && type->size <= sizeof(double)) {
         frame_load_register(frame, floating, out);
-    } else if (is_real_call && is_plain_integers(type) && (frame->known >> arch->abi->results[0] & 1)) {
+    } else if (is_real_call && is_plain_integers(type) &&
+               (frame->known >> arch->abi->results[0] & 1)) {
         uint64_t words[] = {frame->registers[arch->abi->results[0]],
                             frame->registers[arch->abi->results[1]]};
         memcpy(out->bytes, words, type->size);

@@ -42,17 +42,17 @@ struct binary {
     struct debug_file_opener opener;
     struct pool pool;
     struct elf_file elf;
-    struct elf_file debug_elf;  /* the separate debug file, mapped by us */
-    struct dwarf *dwarf;        /* of `elf` */
-    struct dwarf *debug_dwarf;  /* of `debug_elf` */
+    struct elf_file debug_elf;      /* the separate debug file, mapped by us */
+    struct dwarf *dwarf;            /* of `elf` */
+    struct dwarf *debug_dwarf;      /* of `debug_elf` */
     VEC(struct elf_symbol) symbols; /* by address, the best name of each first */
-    extent_list units;          /* by address */
-    struct map unit_functions;  /* a unit's offset to its extent_list */
-    struct map function_names;  /* by a DIE's offset */
-    struct map places;          /* by address in the process */
-    struct map parameters; /* by the offset of a function or an inlined copy */
-    name_list globals;          /* variables, types and enumerators */
-    name_list functions;        /* those with code, and inlined copies */
+    extent_list units;              /* by address */
+    struct map unit_functions;      /* a unit's offset to its extent_list */
+    struct map function_names;      /* by a DIE's offset */
+    struct map places;              /* by address in the process */
+    struct map parameters;          /* by the offset of a function or an inlined copy */
+    name_list globals;              /* variables, types and enumerators */
+    name_list functions;            /* those with code, and inlined copies */
     struct tls_relocation tls;
     struct {
         bool debug_elf, dwarf, debug_dwarf, symbols, units, globals, functions, tls;

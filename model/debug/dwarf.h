@@ -40,8 +40,9 @@ const struct type **die_type_slot(const struct die *die);
 
 const struct die *die_first_child(const struct die *die);
 const struct die *die_next_sibling(const struct die *die);
-#define DIE_EACH_CHILD(child, parent) \
-    for (const struct die *child = die_first_child(parent); child; (child) = die_next_sibling(child))
+#define DIE_EACH_CHILD(child, parent)                              \
+    for (const struct die *child = die_first_child(parent); child; \
+         (child) = die_next_sibling(child))
 
 /* These look at the DIE alone. A constant is sign-extended only if its form is signed. */
 bool die_has(const struct die *die, uint16_t attribute);
@@ -115,9 +116,9 @@ struct cfi_rule {
     enum cfi_rule_kind {
         CFI_UNCHANGED,
         CFI_UNDEFINED,
-        CFI_AT_OFFSET,    /* in memory at CFA + offset */
-        CFI_IS_OFFSET,    /* equals CFA + offset */
-        CFI_IN_REGISTER,  /* equals register `source` + offset */
+        CFI_AT_OFFSET,   /* in memory at CFA + offset */
+        CFI_IS_OFFSET,   /* equals CFA + offset */
+        CFI_IN_REGISTER, /* equals register `source` + offset */
         CFI_AT_EXPRESSION,
         CFI_IS_EXPRESSION,
     } kind;

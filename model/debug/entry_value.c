@@ -5,7 +5,8 @@ static const struct die *call_returning_to(const struct die *scope, vaddr addres
 {
     DIE_EACH_CHILD (child, scope) {
         vaddr returns_to = 0;
-        if ((child->tag == DW_TAG_call_site && die_address(child, DW_AT_call_return_pc, &returns_to)) ||
+        if ((child->tag == DW_TAG_call_site &&
+             die_address(child, DW_AT_call_return_pc, &returns_to)) ||
             (child->tag == DW_TAG_GNU_call_site && die_address(child, DW_AT_low_pc, &returns_to)))
             if (returns_to == address)
                 return child;

@@ -79,7 +79,8 @@ void frame_load_register(const struct frame *frame, const struct register_info *
 static const struct cfi_row *row_and_module(const struct frame *frame, const struct module **module)
 {
     *module = symbols_module_at(frame->symbols, frame_address(frame));
-    return *module ? binary_cfi_row((*module)->binary, frame_address(frame) - (*module)->bias) : NULL;
+    return *module ? binary_cfi_row((*module)->binary, frame_address(frame) - (*module)->bias)
+                   : NULL;
 }
 
 const struct cfi_row *frame_cfi_row(const struct frame *frame)

@@ -53,7 +53,8 @@ static void add_candidate(struct search *search, const struct module *module,
     if (search->found.count && candidate.rank > search->found.items[0].rank)
         search->found.count = 0;
     VEC_EACH (other, &search->found)
-        if (other->variable.module == module && identity(&other->variable) == identity(&candidate.variable))
+        if (other->variable.module == module &&
+            identity(&other->variable) == identity(&candidate.variable))
             return;
     (void)VEC_PUSH(&search->found, candidate);
 }

@@ -93,8 +93,8 @@ static uint64_t frame_base(struct run *run)
     struct machine inner = *run->machine;
     inner.depth++;
     struct location_list list = die_locations(inner.function, DW_AT_frame_base);
-    struct piece base =
-        machine_run(&inner, location_at(list, frame_address(inner.frame) - inner.module->bias), NULL);
+    struct piece base = machine_run(
+        &inner, location_at(list, frame_address(inner.frame) - inner.module->bias), NULL);
     if (base.state != VALUE_KNOWN)
         give_up(run, base.state);
     if (base.kind != PIECE_REGISTER)
@@ -157,8 +157,8 @@ static uint64_t compute(struct run *run, uint8_t code, struct slot left, uint64_
 static bool compare(uint8_t code, struct slot left, uint64_t right)
 {
     bool equal = left.value == right;
-    bool less = left.size && !left.is_signed ? left.value < right
-                                             : (int64_t)left.value < (int64_t)right;
+    bool less =
+        left.size && !left.is_signed ? left.value < right : (int64_t)left.value < (int64_t)right;
     switch (code) {
     case DW_OP_eq:
         return equal;
@@ -316,8 +316,8 @@ static void run_operation(struct run *run, const struct operation *operation)
     case DW_OP_reg0 ... DW_OP_reg31:
     case DW_OP_regx:
         run->result.kind = PIECE_REGISTER;
-        run->result.word =
-            operation->code == DW_OP_regx ? operation->first : operation->code - (uint64_t)DW_OP_reg0;
+        run->result.word = operation->code == DW_OP_regx ? operation->first
+                                                         : operation->code - (uint64_t)DW_OP_reg0;
         break;
     case DW_OP_stack_value:
         run->result.kind = PIECE_VALUE;

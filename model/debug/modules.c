@@ -65,7 +65,8 @@ static bool is_vdso(const struct mapping *mapping)
 
 static bool holds_code(const struct mapping *mapping)
 {
-    return (mapping->access & MAPPING_EXECUTE) && (file_id_is_set(mapping->file) || is_vdso(mapping));
+    return (mapping->access & MAPPING_EXECUTE) &&
+           (file_id_is_set(mapping->file) || is_vdso(mapping));
 }
 
 static struct span mapped_bytes(struct symbols *symbols, const struct mapping *mapping,

@@ -50,7 +50,8 @@ static size_t read_places(struct symbols *symbols, const struct module *module, 
     out[0] = (struct place){.address = address, .module = module};
     struct scope_chain chain;
     binary_scopes_at(module->binary, address - module->bias, &chain);
-    const struct line_row *row = chain.unit ? unit_line_at(chain.unit, address - module->bias) : NULL;
+    const struct line_row *row =
+        chain.unit ? unit_line_at(chain.unit, address - module->bias) : NULL;
     if (row) {
         out[0].file = unit_file(chain.unit, row->file);
         out[0].line = row->line;

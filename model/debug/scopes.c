@@ -144,8 +144,8 @@ vaddr function_entry(const struct die *function)
     if (die_ranges(function, &ranges) == 0)
         return 0;
     vaddr entry = 0;
-    if (function->tag == DW_TAG_inlined_subroutine && die_address(function, DW_AT_entry_pc, &entry) &&
-        die_covers(function, entry))
+    if (function->tag == DW_TAG_inlined_subroutine &&
+        die_address(function, DW_AT_entry_pc, &entry) && die_covers(function, entry))
         return entry;
     return ranges[0].start;
 }

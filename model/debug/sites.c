@@ -77,7 +77,8 @@ static bool find_described(const struct module *module, const char *pattern, str
                            site_list *out)
 {
     VEC_EACH (function, binary_functions(module->binary))
-        if (function_name_matches(pattern, function->name) && is_new_call(module->binary, function) &&
+        if (function_name_matches(pattern, function->name) &&
+            is_new_call(module->binary, function) &&
             !add_site(out, seen, site_of(module, function->name, function->die)))
             return false;
     return true;
@@ -219,7 +220,8 @@ bool symbols_find_symbol(struct symbols *symbols, const char *name, struct symbo
             continue;
         *out = (struct symbol){
             elf_symbol_name(modules[i]->binary, symbol),
-            range_at(symbol->range.start + modules[i]->bias, range_size(symbol->range)), modules[i]};
+            range_at(symbol->range.start + modules[i]->bias, range_size(symbol->range)),
+            modules[i]};
         found = true;
         /* ld.so has private stand-ins for malloc and the like. */
         if (symbol->is_global || modules[i]->is_program)

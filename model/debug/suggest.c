@@ -22,7 +22,8 @@ void suggestions_offer(struct suggestions *suggestions, const char *scope, const
     snprintf(offered.text, sizeof offered.text, "%s%s%s", scope ? scope : "", scope ? "::" : "",
              name);
     size_t index = 0;
-    for (; index < suggestions->count && suggestions->best[index].distance <= near.distance; index++)
+    for (; index < suggestions->count && suggestions->best[index].distance <= near.distance;
+         index++)
         if (strcmp(suggestions->best[index].text, offered.text) == 0)
             return;
     if (index == SUGGESTIONS_MAX)

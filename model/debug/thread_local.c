@@ -23,7 +23,8 @@ static bool uses_glibc(const struct symbols *symbols)
     const struct module *const *modules;
     size_t count = symbols_modules(symbols, &modules);
     for (size_t i = 0; i < count; i++)
-        if (strcmp(modules[i]->name, "libc.so.6") == 0 || strncmp(modules[i]->name, "libc-2.", 7) == 0)
+        if (strcmp(modules[i]->name, "libc.so.6") == 0 ||
+            strncmp(modules[i]->name, "libc-2.", 7) == 0)
             return true;
     return false;
 }
@@ -36,7 +37,8 @@ static bool block_from_vector(const struct machine *machine, vaddr pointer, uint
     uint64_t count = 0;
     return uses_glibc(machine->frame->symbols) &&
            machine_read(machine, pointer + abi->tls_vector_offset, &vector, sizeof vector) &&
-           machine_read(machine, vector - DTV_ENTRY_BYTES, &count, sizeof count) && index <= count &&
+           machine_read(machine, vector - DTV_ENTRY_BYTES, &count, sizeof count) &&
+           index <= count &&
            machine_read(machine, vector + index * DTV_ENTRY_BYTES, out, sizeof *out) && *out != 0 &&
            *out != DTV_UNALLOCATED;
 }
@@ -45,10 +47,11 @@ static const struct tls_relocation *find_relocation(struct binary *binary, const
 {
     struct tls_relocation *found = &binary->tls;
     if (!binary->loaded.tls) {
-        found->gives_offset =
-            elf_file_own_relocation(&binary->elf, abi->tls_offset_reloc, &found->slot, &found->value);
+        found->gives_offset = elf_file_own_relocation(&binary->elf, abi->tls_offset_reloc,
+                                                      &found->slot, &found->value);
         if (!found->gives_offset)
-            elf_file_own_relocation(&binary->elf, abi->tls_module_reloc, &found->slot, &found->value);
+            elf_file_own_relocation(&binary->elf, abi->tls_module_reloc, &found->slot,
+                                    &found->value);
     }
     binary->loaded.tls = true;
     return found->slot ? found : NULL;
@@ -61,8 +64,8 @@ static bool library_block(const struct machine *machine, vaddr pointer, vaddr *o
     const struct tls_relocation *relocation =
         find_relocation(module->binary, machine->frame->view->arch->abi);
     uint64_t word = 0;
-    if (!relocation || !machine_read(machine, relocation->slot + module->bias, &word, sizeof word) ||
-        word == 0)
+    if (!relocation ||
+        !machine_read(machine, relocation->slot + module->bias, &word, sizeof word) || word == 0)
         return false;
     if (!relocation->gives_offset)
         return block_from_vector(machine, pointer, word, out);
@@ -85,5 +88,15 @@ bool machine_tls_block(const struct machine *machine, vaddr *out)
     if (!machine->module->is_program)
         return library_block(machine, pointer, out);
     *out = program_block(view->arch->abi, segment, pointer);
+    return true;
+}
+
+bool module_tls_address(struct symbols *symbols, const struct module *module, struct view *view,
+                        int32_t tid, uint64_t offset, vaddr *out)
+{
+    struct frame frame = {.symbols = symbols, .view = view, .tid = tid};
+    if (!machine_tls_block(&(struct machine){.frame = &frame, .module = module}, out))
+        return false;
+    *out += offset;
     return true;
 }

@@ -2,8 +2,10 @@
 
 #include "model/debug/lookup.h"
 
-#define INTEGER(text, bytes, has_sign) \
-    {.kind = TYPE_INTEGER, .name = (text), .size = (bytes), .is_signed = (has_sign)}
+#define INTEGER(text, bytes, has_sign)                                                 \
+    {                                                                                  \
+        .kind = TYPE_INTEGER, .name = (text), .size = (bytes), .is_signed = (has_sign) \
+    }
 
 const struct type type_void = {.kind = TYPE_VOID, .name = "void"};
 const struct type type_bool = {.kind = TYPE_BOOL, .name = "bool", .size = 1};
@@ -241,7 +243,7 @@ static bool find_member(const struct type *type, const char *name, unsigned *bud
         if (out->name && strcmp(out->name, name) == 0)
             return true;
     }
-    for (size_t i = 0; i < list->count && *budget > 0; i++) {
+    for (size_t i = 0; i<list->count && * budget> 0; i++) {
         if (list->items[i].name)
             continue;
         --*budget;

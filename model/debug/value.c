@@ -121,7 +121,8 @@ void value_part(const struct machine *machine, const struct value *whole, const 
                            .address = whole->address + offset,
                            .bit_offset = part->bit_position % 8,
                            .bit_size = part->bit_size};
-    uint64_t size = part->bit_size ? (result.bit_offset + part->bit_size + 7U) / 8 : part->type->size;
+    uint64_t size =
+        part->bit_size ? (result.bit_offset + part->bit_size + 7U) / 8 : part->type->size;
     if (whole->state == VALUE_KNOWN && whole->home != HOME_MEMORY)
         copy_part(whole, offset, size, &result);
     else if (whole->state == VALUE_KNOWN && type_is_scalar(part->type) &&

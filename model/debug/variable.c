@@ -70,8 +70,8 @@ static void read_register(const struct machine *machine, uint64_t number, struct
 }
 
 /* Memory is loaded only if `type` is a scalar, as in value_at. */
-static void read_piece(const struct machine *machine, struct program program, const struct type *type,
-                       struct value *out)
+static void read_piece(const struct machine *machine, struct program program,
+                       const struct type *type, struct value *out)
 {
     struct piece piece = machine_run(machine, program, NULL);
     value_set_state(out, type, piece.state);
@@ -102,7 +102,8 @@ static void read_pieces(const struct machine *machine, struct program program, s
             break;
         struct type bytes = {.kind = TYPE_INTEGER, .size = size};
         struct value piece;
-        read_piece(machine, (struct program){program.operations + first, i - first}, &bytes, &piece);
+        read_piece(machine, (struct program){program.operations + first, i - first}, &bytes,
+                   &piece);
         if (piece.state == VALUE_KNOWN) {
             memcpy(out->bytes + offset, piece.bytes, size);
             out->missing &= ~(UINT64_MAX >> (64 - size) << offset);
@@ -144,7 +145,8 @@ static void read_described(const struct machine *machine, const struct variable 
         out->state = VALUE_OPTIMIZED_OUT;
 }
 
-void variable_read(const struct machine *machine, const struct variable *variable, struct value *out)
+void variable_read(const struct machine *machine, const struct variable *variable,
+                   struct value *out)
 {
     struct machine own = {.frame = machine->frame,
                           .dependencies = machine->dependencies,

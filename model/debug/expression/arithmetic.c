@@ -104,7 +104,7 @@ static bool compare(int symbol, const struct value *left, const struct value *ri
     }
 }
 
-#define REAL_OPERATION(type, symbol, a, b)   \
+#define REAL_OPERATION(type, symbol, a, b)     \
     ((symbol) == '+'   ? (type)(a) + (type)(b) \
      : (symbol) == '-' ? (type)(a) - (type)(b) \
      : (symbol) == '*' ? (type)(a) * (type)(b) \
@@ -171,7 +171,8 @@ static bool on_pointers(int symbol, const struct value *left, const struct value
     bool both = right->type->kind == TYPE_POINTER;
     if (type->kind != TYPE_POINTER || (both ? symbol != '-' : !type_is_integer(right->type)))
         return type_error(err, "cannot add or subtract this and", right->type);
-    if (type->target->size == 0 && type->target->kind != TYPE_VOID && type->target->kind != TYPE_FUNCTION)
+    if (type->target->size == 0 && type->target->kind != TYPE_VOID &&
+        type->target->kind != TYPE_FUNCTION)
         return type_error(err, "the size is unknown of", type->target);
     uint64_t step = max_u64(type->target->size, 1);
     uint64_t a = (uint64_t)value_integer(left);
@@ -214,8 +215,9 @@ bool arithmetic_binary(int symbol, const struct value *left, const struct value 
 {
     enum value_state state = left->state != VALUE_KNOWN ? left->state : right->state;
     bool has_pointer = left->type->kind == TYPE_POINTER || right->type->kind == TYPE_POINTER;
-    if (!(has_pointer && (symbol == '+' || symbol == '-') ? on_pointers(symbol, left, right, out, err)
-                                                          : on_numbers(symbol, left, right, out, err)))
+    if (!(has_pointer && (symbol == '+' || symbol == '-')
+              ? on_pointers(symbol, left, right, out, err)
+              : on_numbers(symbol, left, right, out, err)))
         return false;
     if (state != VALUE_KNOWN)
         out->state = state;

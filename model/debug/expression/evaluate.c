@@ -44,7 +44,8 @@ static bool make_scalar(const struct evaluation *evaluation, struct node *node, 
            type_error(evaluation->err, "expected a number or a pointer, not", type);
 }
 
-static bool evaluate_scalar(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_scalar(const struct evaluation *evaluation, struct node *node,
+                            struct value *out)
 {
     return evaluate(evaluation, node, out) && make_scalar(evaluation, node, out);
 }
@@ -62,7 +63,8 @@ static bool unknown_member(const struct type *type, const char *name, struct err
     return text.failed ? error_no_memory(err) : error_set(err, "%s", (const char *)text.data);
 }
 
-static bool evaluate_member(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_member(const struct evaluation *evaluation, struct node *node,
+                            struct value *out)
 {
     if (!evaluate(evaluation, node->operands[0], out))
         return false;
@@ -83,14 +85,16 @@ static bool evaluate_member(const struct evaluation *evaluation, struct node *no
 static bool dereference(const struct evaluation *evaluation, struct value *value)
 {
     if (value->type->kind != TYPE_POINTER)
-        return type_error(evaluation->err, "only a pointer can be followed, and this is", value->type);
+        return type_error(evaluation->err, "only a pointer can be followed, and this is",
+                          value->type);
     if (value->type->target == &type_void)
         return error_set(evaluation->err, "a void * cannot be followed; cast it first");
     follow_pointer(evaluation, value);
     return true;
 }
 
-static bool evaluate_index(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_index(const struct evaluation *evaluation, struct node *node,
+                           struct value *out)
 {
     struct value index;
     if (!evaluate(evaluation, node->operands[0], out) ||
@@ -109,9 +113,11 @@ static bool evaluate_index(const struct evaluation *evaluation, struct node *nod
         return true;
     }
     if (out->type->kind != TYPE_POINTER && out->type->kind != TYPE_ARRAY)
-        return type_error(evaluation->err, "only arrays and pointers have elements, not", out->type);
+        return type_error(evaluation->err, "only arrays and pointers have elements, not",
+                          out->type);
     return make_scalar(evaluation, node->operands[0], out) &&
-           arithmetic_binary('+', out, &index, out, evaluation->err) && dereference(evaluation, out);
+           arithmetic_binary('+', out, &index, out, evaluation->err) &&
+           dereference(evaluation, out);
 }
 
 static bool is_lvalue(const struct node *node)
@@ -121,7 +127,8 @@ static bool is_lvalue(const struct node *node)
            (node->kind == NODE_BINARY && node->symbol == '@');
 }
 
-static bool evaluate_unary(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_unary(const struct evaluation *evaluation, struct node *node,
+                           struct value *out)
 {
     struct node *operand = node->operands[0];
     if (node->symbol != '&')
@@ -137,7 +144,8 @@ static bool evaluate_unary(const struct evaluation *evaluation, struct node *nod
 }
 
 /* `first@count` is the array that begins at `first`, as in GDB. */
-static bool evaluate_repeat(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_repeat(const struct evaluation *evaluation, struct node *node,
+                            struct value *out)
 {
     struct value count;
     if (!evaluate(evaluation, node->operands[0], out) ||
@@ -191,7 +199,8 @@ static void combine_truths(bool is_or, const struct value *right, struct value *
     left->state = decided || right_decides ? VALUE_KNOWN : state;
 }
 
-static bool evaluate_binary(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_binary(const struct evaluation *evaluation, struct node *node,
+                            struct value *out)
 {
     int symbol = node->symbol;
     if (symbol == '@')
@@ -209,7 +218,8 @@ static bool evaluate_binary(const struct evaluation *evaluation, struct node *no
     return true;
 }
 
-static bool evaluate_choice(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_choice(const struct evaluation *evaluation, struct node *node,
+                            struct value *out)
 {
     struct value test;
     struct value branches[2];
@@ -238,7 +248,8 @@ static bool evaluate_cast(const struct evaluation *evaluation, struct node *node
     return true;
 }
 
-static bool evaluate_sizeof(const struct evaluation *evaluation, struct node *node, struct value *out)
+static bool evaluate_sizeof(const struct evaluation *evaluation, struct node *node,
+                            struct value *out)
 {
     struct node *operand = node->operands[0];
     if (!(operand->kind == NODE_TYPE || operand->kind == NODE_POINTER
@@ -289,8 +300,8 @@ static bool evaluate(const struct evaluation *evaluation, struct node *node, str
     return true;
 }
 
-bool expression_evaluate(struct expression *expression, const struct frame *frame, struct value *out,
-                         struct dependencies *dependencies, struct error *err)
+bool expression_evaluate(struct expression *expression, const struct frame *frame,
+                         struct value *out, struct dependencies *dependencies, struct error *err)
 {
     uint64_t generation = symbols_generation(expression->symbols);
     if (expression->generation != generation) {
@@ -302,7 +313,8 @@ bool expression_evaluate(struct expression *expression, const struct frame *fram
         *dependencies = (struct dependencies){.memory = dependencies->memory};
         dependencies->memory.count = 0;
     }
-    struct evaluation evaluation = {expression, {.frame = frame, .dependencies = dependencies}, err};
+    struct evaluation evaluation = {
+        expression, {.frame = frame, .dependencies = dependencies}, err};
     if (!evaluate(&evaluation, expression->root, out))
         return false;
     bool is_unread = out->state == VALUE_KNOWN && out->home == HOME_MEMORY &&

@@ -96,7 +96,8 @@ static void read_real(struct token *token)
 static void read_integer(struct token *token)
 {
     const char *start = token->start;
-    bool binary = start[0] == '0' && tolower((unsigned char)start[1]) == 'b' && strspn(start + 2, "01");
+    bool binary =
+        start[0] == '0' && tolower((unsigned char)start[1]) == 'b' && strspn(start + 2, "01");
     char *end;
     errno = 0;
     uint64_t number = binary ? strtoul(start + 2, &end, 2) : strtoul(start, &end, 0);

@@ -46,8 +46,8 @@ static bool bind_global(const struct evaluation *evaluation, const struct node *
     struct symbols *symbols = evaluation->expression->symbols;
     bool in_file = node->scope && strchr(node->scope, '.');
     enum lookup_result result =
-        lookup_global(symbols, in_file ? node->scope : NULL, in_file ? node->leaf : node->name, near,
-                      &out->variable, evaluation->err);
+        lookup_global(symbols, in_file ? node->scope : NULL, in_file ? node->leaf : node->name,
+                      near, &out->variable, evaluation->err);
     if (result == LOOKUP_AMBIGUOUS)
         return false;
     /* The symbol table has a C++ function's statics under such names too, but without types. */
@@ -81,8 +81,8 @@ static bool bind_in_frame(const struct evaluation *evaluation, const struct node
     return out->found || bind_global(evaluation, node, frame, out);
 }
 
-static const struct binding *binding_in_frame(const struct evaluation *evaluation, struct node *node,
-                                              const struct frame *frame)
+static const struct binding *binding_in_frame(const struct evaluation *evaluation,
+                                              struct node *node, const struct frame *frame)
 {
     uint64_t key = frame_address(frame) * PLACES_MAX + frame->inlined;
     const struct binding *known = map_get(&node->bindings, key);
@@ -148,9 +148,9 @@ static bool read_from_function(const struct evaluation *evaluation, struct node 
 bool evaluate_name(const struct evaluation *evaluation, struct node *node, struct value *out)
 {
     bool is_bare = !node->scope && !evaluation->expression->ignores_scope;
-    const struct binding *binding = is_bare
-                                        ? binding_in_frame(evaluation, node, evaluation->machine.frame)
-                                        : global_binding(evaluation, node);
+    const struct binding *binding =
+        is_bare ? binding_in_frame(evaluation, node, evaluation->machine.frame)
+                : global_binding(evaluation, node);
     if (!binding)
         return false;
     if (!is_bare && binding->variable.function)

@@ -50,7 +50,8 @@ static bool accept_word(struct parser *parser, const char *word)
     return token_is_word(&parser->token, word) && accept_token(parser, TOKEN_NAME);
 }
 
-static struct node *closed_by(struct parser *parser, struct node *node, int kind, const char *problem)
+static struct node *closed_by(struct parser *parser, struct node *node, int kind,
+                              const char *problem)
 {
     return !node || accept_token(parser, kind) ? node : fail(parser, problem);
 }
@@ -66,7 +67,8 @@ static struct node *make(struct parser *parser, size_t count, struct node shape)
     if (shape.height > EXPRESSION_DEPTH_MAX)
         return too_deep(parser);
     struct node *node = pool_copy(&parser->expression->pool, &shape, sizeof shape);
-    return node && VEC_PUSH(&parser->expression->nodes, node) ? node : fail(parser, "out of memory");
+    return node && VEC_PUSH(&parser->expression->nodes, node) ? node
+                                                              : fail(parser, "out of memory");
 }
 
 /* Makes a node of the token's text, less its quotes, and moves past it. */
@@ -102,9 +104,10 @@ static const struct type *named_builtin(const struct token *token)
         uint8_t size;
         bool is_signed;
     } integers[] = {
-        {"int8_t", 1, true},   {"uint8_t", 1, false},   {"int16_t", 2, true}, {"uint16_t", 2, false},
-        {"int32_t", 4, true},  {"uint32_t", 4, false},  {"int64_t", 8, true}, {"uint64_t", 8, false},
-        {"intptr_t", 8, true}, {"uintptr_t", 8, false}, {"ssize_t", 8, true}, {"size_t", 8, false},
+        {"int8_t", 1, true},     {"uint8_t", 1, false},  {"int16_t", 2, true},
+        {"uint16_t", 2, false},  {"int32_t", 4, true},   {"uint32_t", 4, false},
+        {"int64_t", 8, true},    {"uint64_t", 8, false}, {"intptr_t", 8, true},
+        {"uintptr_t", 8, false}, {"ssize_t", 8, true},   {"size_t", 8, false},
     };
     for (size_t i = 0; i < COUNT_OF(integers); i++)
         if (token_is_word(token, integers[i].name))
@@ -243,7 +246,8 @@ static struct node *parse_string(struct parser *parser)
     SCOPED(buffer_deinit) struct buffer text = {0};
     token_unquote(&parser->token, &text);
     buffer_put_u8(&text, 0);
-    const char *kept = text.failed ? NULL : pool_copy(&parser->expression->pool, text.data, text.size);
+    const char *kept =
+        text.failed ? NULL : pool_copy(&parser->expression->pool, text.data, text.size);
     advance(parser);
     return kept ? make(parser, 0, (struct node){.kind = NODE_STRING, .name = kept})
                 : fail(parser, "out of memory");
@@ -298,7 +302,7 @@ static struct node *parse_postfix(struct parser *parser)
 
 static struct node *parse_unary(struct parser *parser)
 {
-    struct node shape = {.kind = NODE_UNARY, .symbol = parser->token.kind };
+    struct node shape = {.kind = NODE_UNARY, .symbol = parser->token.kind};
     if (shape.symbol > 0 && shape.symbol <= INT8_MAX && strchr("+-!~*&", shape.symbol)) {
         advance(parser);
         shape.operands[0] = parse_nested(parser, parse_unary);
@@ -306,7 +310,8 @@ static struct node *parse_unary(struct parser *parser)
     }
     if (accept_word(parser, "sizeof")) {
         shape.kind = NODE_SIZEOF;
-        shape.operands[0] = at_type(parser) ? parse_type(parser) : parse_nested(parser, parse_unary);
+        shape.operands[0] =
+            at_type(parser) ? parse_type(parser) : parse_nested(parser, parse_unary);
         return make(parser, 1, shape);
     }
     if (!at_type(parser))

@@ -31,9 +31,9 @@ struct node {
     bool tagged;       /* NODE_TYPE: it came after struct, union or enum */
     struct value literal;
 
-    struct type derived;             /* the pointer type of its result, or the one that it decays to */
-    struct type array; /* the type that `@` makes */
-    const struct type *type;         /* NODE_TYPE: once found. NODE_MEMBER: whose `member` it is */
+    struct type derived;     /* the pointer type of its result, or the one that it decays to */
+    struct type array;       /* the type that `@` makes */
+    const struct type *type; /* NODE_TYPE: once found. NODE_MEMBER: whose `member` it is */
     struct member member;
     const struct register_info *reg; /* NODE_DOLLAR */
     const struct value *defined;     /* NODE_DOLLAR */

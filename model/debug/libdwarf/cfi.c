@@ -28,8 +28,8 @@ static Dwarf_Fde find_fde(struct dwarf *dwarf, struct fde_list *list, fde_lister
     Dwarf_Fde fde = NULL;
     Dwarf_Addr first = 0;
     Dwarf_Addr last = 0;
-    if (!list->entries ||
-        dwarf_get_fde_at_pc(list->entries, address, &fde, &first, &last, &dwarf->error) != DW_DLV_OK)
+    if (!list->entries || dwarf_get_fde_at_pc(list->entries, address, &fde, &first, &last,
+                                              &dwarf->error) != DW_DLV_OK)
         return NULL;
     *covered = (struct range){first, last + 1};
     return fde;
