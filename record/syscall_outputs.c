@@ -176,6 +176,18 @@ static uint64_t reported_size(const struct syscall_call *call, const struct sysc
     return total - min_u64(total, buffer->skip);
 }
 
+/* What a short read may have written past its count: O_DIRECT fills whole blocks, and a pipe does
+ * not count the page of which it could copy only a part. */
+static uint64_t tail_size(struct range buffer, uint64_t size, const struct syscall_memory *memory)
+{
+    struct range tail = range_intersect(buffer, range_at(buffer.start + size, PAGE_BYTES));
+    if (!range_size(tail))
+        return 0;
+    uint64_t writable = memory->writable(memory->context, tail);
+    bool suits_direct_io = (buffer.start | buffer.end) % SECTOR_BYTES == 0;
+    return suits_direct_io || writable < range_size(tail) ? writable : 0;
+}
+
 static uint64_t written_size(const struct syscall_call *call, const struct syscall_buffer *buffer,
                              int64_t result, const struct syscall_memory *memory)
 {
@@ -191,15 +203,8 @@ static uint64_t written_size(const struct syscall_call *call, const struct sysca
         return 0;
 
     uint64_t size = min_u64(reported_size(call, buffer, result, memory), capacity);
-    if (size < capacity && buffer->fill == FILL_RESULT && !call->redirected && result > 0) {
-        /* A short count may hide such a fault. Pipes and terminals copy a page at a time. */
-        struct range rest =
-            range_at(buffer->range.start + size, min_u64(capacity - size, PAGE_BYTES));
-        if (page_floor(rest.end - 1) >= rest.start) {
-            uint64_t writable = memory->writable(memory->context, rest);
-            size += writable < range_size(rest) ? writable : 0;
-        }
-    }
+    if (size && buffer->fill == FILL_RESULT && !call->redirected)
+        size += tail_size(buffer->range, size, memory);
     return size;
 }
 

@@ -61,7 +61,7 @@ static const struct syscall_info rows[] = {
      .args = {ARG_FD, ARG_DATA_IOVEC, ARG_INT, ARG_OFFSET, ARG_LONG, ARG_FLAGS},
      .traits = BLOCKS | OUTPUT},
     {CALL(SENDFILE, "sendfile"), .args = {ARG_FD, ARG_FD, ARG_POINTER, ARG_SIZE},
-     .traits = BLOCKS | FAST | INPUT | OUTPUT, .writes = {ALWAYS(2, off_t)}},
+     .traits = BLOCKS | INPUT | OUTPUT, .writes = {ALWAYS(2, off_t)}},
     {CALL(COPY_FILE_RANGE, "copy_file_range"),
      .args = {ARG_FD, ARG_POINTER, ARG_FD, ARG_POINTER, ARG_SIZE, ARG_FLAGS},
      .traits = FAST | INPUT | OUTPUT, .writes = {ONE(1, off_t), ONE(3, off_t)}, .changed_file = 2},
