@@ -1,0 +1,122 @@
+/*
+ * The memory of the in-process stub, as both the stub and the tracer see it. docs/stub.md explains
+ * the protocol. It is at the same address in every process:
+ *
+ *   code    only syscalls made from its first page pass the seccomp filter
+ *   rules   the rows of the syscall table that the stub may handle
+ *   area    its variables and stack
+ *   log     records that the tracer has not yet taken
+ */
+#pragma once
+
+#define STUB_CODE 0x70000000
+#define STUB_RULES (STUB_CODE + 0x2000)
+#define STUB_AREA (STUB_CODE + 0x4000)
+#define STUB_LOG (STUB_CODE + 0x5000)
+/* Syscalls stop here, so that there is room for instructions, which have no other way in. */
+#define STUB_LOG_SYSCALL_BYTES 0x60000
+#define STUB_LOG_BYTES 0x180000
+#define STUB_END (STUB_LOG + STUB_LOG_BYTES)
+
+/* How far the stub has got with the site that it serves. */
+#define STUB_BEGUN 0    /* nothing has happened that the program could notice */
+#define STUB_RETURNED 1 /* the kernel has made the call, and `result` is set */
+#define STUB_LOGGED 2
+
+/* Members of struct stub_area, for the assembler. */
+#define STUB_AREA_PHASE (STUB_AREA + 4)
+#define STUB_AREA_RESULT (STUB_AREA + 8)
+#define STUB_AREA_PRIVATE (STUB_AREA + 32)
+
+#ifndef __ASSEMBLER__
+
+#include "model/syscall.h"
+
+#define STUB_DESCRIPTORS 1024
+#define STUB_NUMBERS 512
+#define STUB_NO_ARG 0xff
+
+enum stub_descriptor {
+    DESCRIPTOR_UNKNOWN,
+    DESCRIPTOR_FILE,   /* never waits for anyone */
+    DESCRIPTOR_MEMORY, /* /dev/zero and its kin: nor do they, but a signal cuts long calls short */
+    DESCRIPTOR_STREAM, /* a pipe, a socket, an eventfd */
+    DESCRIPTOR_OTHER,
+};
+
+struct stub_area {
+    /* One store sets both, so that a record is in the log exactly when the phase says so. */
+    union {
+        struct {
+            uint32_t used; /* bytes of the log */
+            uint32_t phase;
+        };
+        uint64_t progress;
+    };
+    int64_t result;
+    uint64_t started_ns; /* CLOCK_MONOTONIC, before the call */
+    /* The tracer sets these. */
+    struct stub_switches {
+        bool syscalls_off;
+        bool files_watched; /* the tracer must see whatever changes a file */
+        bool skip_next;     /* the next call is the restart of one that blocked */
+        uint8_t padding[5];
+    } switches;
+    uint64_t private_words[32]; /* the architecture's own */
+    uint8_t descriptors[STUB_DESCRIPTORS];
+};
+
+/* The members that name an argument hold STUB_NO_ARG where there is none. */
+struct stub_rule {
+    uint16_t number;
+    uint16_t traits;
+    uint32_t command; /* what `command_arg` must be */
+    uint8_t command_arg;
+    uint8_t strings;     /* bit N: argument N is a string to note */
+    uint8_t size_arg;    /* the bytes that it moves */
+    uint8_t timeout_arg; /* must be 0 */
+    uint8_t null_arg;    /* must be NULL */
+    uint8_t open_flags_arg;
+    uint8_t message_flags_arg;
+    uint8_t data;                   /* ARG_DATA or ARG_DATA_IOVEC, where argument 1 is that */
+    struct syscall_write writes[2]; /* WRITE_FIXED, WRITE_COUNTED or WRITE_RESULT */
+};
+
+struct stub_rules {
+    uint64_t private_words[64];  /* the architecture's own */
+    uint8_t first[STUB_NUMBERS]; /* the first rule for each number, or 0; the others follow it */
+    struct stub_rule rules[192];
+};
+
+/* The log is a run of items, each of them this header and `size` bytes, padded to 8. */
+struct stub_item {
+    enum stub_item_kind {
+        ITEM_SYSCALL = 1, /* a struct stub_syscall; `address` is the pc after it */
+        ITEM_INSTRUCTION, /* `address` is its pc */
+        ITEM_WRITE,
+        ITEM_ARGUMENT, /* `address` is the argument's index */
+        ITEM_OUTPUT,   /* `address` is the descriptor */
+    } kind;
+    uint32_t size;
+    uint64_t address;
+};
+
+struct stub_syscall {
+    uint64_t number;
+    uint64_t args[SYSCALL_ARG_COUNT];
+    int64_t result;
+    uint64_t started_ns; /* CLOCK_MONOTONIC */
+    uint64_t duration_ns;
+};
+
+static inline uint64_t stub_padded(uint64_t size)
+{
+    return (size + 7) & ~UINT64_C(7);
+}
+
+_Static_assert(sizeof(struct stub_rules) <= STUB_AREA - STUB_RULES, "the rules must fit");
+_Static_assert(STUB_AREA + offsetof(struct stub_area, phase) == STUB_AREA_PHASE, "");
+_Static_assert(STUB_AREA + offsetof(struct stub_area, result) == STUB_AREA_RESULT, "");
+_Static_assert(STUB_AREA + offsetof(struct stub_area, private_words) == STUB_AREA_PRIVATE, "");
+
+#endif

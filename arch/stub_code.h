@@ -1,0 +1,75 @@
+/*
+ * The machine code of the in-process stub, and of the patches that lead into it.
+ *
+ * A patch only ever replaces one whole instruction with one jump. So wherever another thread, a
+ * signal frame or a branch points, it still points at the start of an instruction.
+ */
+#pragma once
+
+#include "arch/native.h"
+#include "arch/stub_area.h"
+
+/* Each site has a slot of this size, with the code that takes it into the stub. */
+#define STUB_SLOT_BYTES 64
+/* How far from its site a slot may be. */
+#define STUB_SLOT_REACH UINT64_C(0x7f000000)
+
+struct stub_patch {
+    vaddr address;
+    uint8_t size; /* 0 in a patch that is not needed */
+    uint8_t bytes[15];
+};
+
+struct stub_site {
+    vaddr slot;
+    vaddr resume;                 /* where the program goes on */
+    struct stub_patch patches[2]; /* to be made in this order; both are in one page */
+    uint8_t code[STUB_SLOT_BYTES];
+};
+
+/* Some of the program's code, as it is in memory. */
+struct stub_text {
+    vaddr address;
+    struct span bytes;
+};
+
+/* What belongs at STUB_CODE. */
+struct span stub_code_image(void);
+/* Fills in the architecture's own part of the rules. */
+void stub_code_prepare(struct stub_rules *rules);
+
+/* Plans the patch for the syscall instruction that ends at `resume`. `text` is what lies around it,
+ * within its page. False if there is no safe way. */
+MUST_CHECK bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number,
+                                      vaddr slot, struct stub_site *out);
+
+/* The address of the first instruction in `text` with which a dynamic linker saves the vector
+ * registers, or 0. What it writes depends on when the kernel last switched tasks. */
+vaddr stub_find_register_save(struct stub_text text);
+/* Plans the patch for such an instruction at the start of `text`. False if it is none. */
+MUST_CHECK bool stub_site_for_register_save(struct stub_text text, vaddr slot,
+                                            struct stub_site *out);
+
+/* What the stub still owes the log for a thread that was taken out of it. */
+struct stub_debt {
+    enum stub_debt_kind {
+        STUB_OWES_NOTHING,
+        STUB_OWES_SYSCALL,     /* the registers are those at its exit */
+        STUB_OWES_INSTRUCTION, /* the one at `pc`, which wrote `written` */
+    } kind;
+    vaddr pc;
+    struct range written;
+};
+
+/* The page at STUB_AREA, which ends with the stub's stack. */
+union stub_page {
+    struct stub_area area;
+    uint8_t bytes[STUB_LOG - STUB_AREA];
+};
+
+/* The slot through which a thread that stands in the stub's own code came in. */
+vaddr stub_current_slot(const union stub_page *page, const struct native_registers *registers);
+/* Gives a thread that stands in the stub, in the slot of `site` or on its first patch the registers
+ * that it would have at that site in the unpatched program. */
+struct stub_debt stub_unwind(const struct stub_site *site, const union stub_page *page,
+                             struct native_registers *registers);

@@ -1,0 +1,121 @@
+/*
+ * Which calls the stub makes itself. It must not sleep in one: the tracer takes it for a running
+ * thread, so others would wait for their turn, and the interruption that ends a time slice would
+ * cut a write short.
+ */
+#include "arch/x86_64/stub/inside.h"
+
+#include <fcntl.h>
+#include <linux/major.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* What the kernel moves in one piece, whatever signal is pending. */
+#define ATOMIC_BYTES 4096
+
+static const struct stub_rule *find_rule(uint64_t number, const uint64_t *args)
+{
+    if (number >= STUB_NUMBERS || !stub_rules()->first[number])
+        return NULL;
+    const struct stub_rule *rule = &stub_rules()->rules[stub_rules()->first[number]];
+    for (; rule->number == number && rule->traits; rule++)
+        if (rule->command_arg == STUB_NO_ARG || (uint32_t)args[rule->command_arg] == rule->command)
+            return rule;
+    return NULL;
+}
+
+static enum stub_descriptor ask_kind(uint32_t descriptor)
+{
+    struct stat status;
+    if (stub_ask_kernel(SYS_fstat, descriptor, (vaddr)&status, 0, 0) != 0)
+        return DESCRIPTOR_UNKNOWN;
+    switch (status.st_mode & S_IFMT) {
+    case S_IFREG:
+    case S_IFDIR:
+        return DESCRIPTOR_FILE;
+    case S_IFCHR:
+        /* Minors 1 to 9, from mem to urandom; kmsg, which waits, comes after them. */
+        return status.st_rdev - (MEM_MAJOR << 8) < 10 ? DESCRIPTOR_MEMORY : DESCRIPTOR_OTHER;
+    case S_IFBLK:
+        return DESCRIPTOR_OTHER;
+    default:
+        return DESCRIPTOR_STREAM;
+    }
+}
+
+static enum stub_descriptor kind_of(uint32_t descriptor)
+{
+    if (descriptor >= STUB_DESCRIPTORS)
+        return ask_kind(descriptor);
+    uint8_t *known = &stub_area()->descriptors[descriptor];
+    if (*known == DESCRIPTOR_UNKNOWN)
+        *known = ask_kind(descriptor);
+    return *known;
+}
+
+static bool is_small(const struct stub_rule *rule, const uint64_t *args)
+{
+    return rule->size_arg != STUB_NO_ARG && args[rule->size_arg] <= ATOMIC_BYTES;
+}
+
+static bool stream_is_ready(const struct stub_rule *rule, const uint64_t *args)
+{
+    uint64_t flags = rule->message_flags_arg == STUB_NO_ARG ? 0 : args[rule->message_flags_arg];
+    if (flags & MSG_DONTWAIT)
+        return true;
+    int64_t status = stub_ask_kernel(SYS_fcntl, args[0], F_GETFL, 0, 0);
+    if (status >= 0 && (status & O_NONBLOCK))
+        return true;
+
+    bool reads = rule->traits & SYSCALL_READS_DATA;
+    if (reads ? flags & (MSG_WAITALL | MSG_OOB) : !is_small(rule, args))
+        return false;
+    struct pollfd wanted = {.fd = (int)args[0], .events = reads ? POLLIN : POLLOUT};
+    return stub_ask_kernel(SYS_poll, (vaddr)&wanted, 1, 0, 0) == 1;
+}
+
+static bool moves_data_at_once(const struct stub_rule *rule, const uint64_t *args)
+{
+    switch (kind_of((uint32_t)args[0])) {
+    case DESCRIPTOR_FILE:
+        return true;
+    case DESCRIPTOR_MEMORY:
+        return !(rule->traits & SYSCALL_READS_DATA) || is_small(rule, args);
+    case DESCRIPTOR_STREAM:
+        return stream_is_ready(rule, args);
+    default:
+        return false;
+    }
+}
+
+static bool may_change_file(const struct stub_rule *rule, const uint64_t *args)
+{
+    if (rule->open_flags_arg != STUB_NO_ARG)
+        return args[rule->open_flags_arg] & O_TRUNC;
+    if (!(rule->traits & SYSCALL_CHANGES_FILE))
+        return false;
+    return !rule->data || kind_of((uint32_t)args[0]) == DESCRIPTOR_FILE;
+}
+
+const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT])
+{
+    const struct stub_rule *rule = find_rule(number, args);
+    if (!rule)
+        return NULL;
+    if (rule->timeout_arg != STUB_NO_ARG && (uint32_t)args[rule->timeout_arg] != 0)
+        return NULL;
+    if (rule->null_arg != STUB_NO_ARG && args[rule->null_arg] != 0)
+        return NULL;
+    if (rule->data == ARG_DATA_IOVEC && stub_is_standard_stream(args[0]))
+        return NULL;
+    if (number == SYS_getrandom && !is_small(rule, args))
+        return NULL;
+    if (stub_area()->switches.files_watched && may_change_file(rule, args))
+        return NULL;
+    bool moves_data = rule->traits & (SYSCALL_READS_DATA | SYSCALL_WRITES_DATA);
+    if (moves_data && (rule->traits & SYSCALL_MAY_BLOCK) && !moves_data_at_once(rule, args))
+        return NULL;
+    return rule;
+}

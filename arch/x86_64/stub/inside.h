@@ -1,0 +1,42 @@
+/* The part of yore that runs inside the recorded program: no libc, and no vector registers. */
+#pragma once
+
+#include "arch/x86_64/stub/layout.h"
+
+/* Here the program's addresses are our own. */
+static inline void *pointer_to(vaddr address)
+{
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline struct stub_area *stub_area(void)
+{
+    return pointer_to(STUB_AREA);
+}
+
+static inline const struct stub_rules *stub_rules(void)
+{
+    return pointer_to(STUB_RULES);
+}
+
+static inline bool stub_is_standard_stream(uint64_t descriptor)
+{
+    return (uint32_t)descriptor == 1 || (uint32_t)descriptor == 2;
+}
+
+/* entry.S */
+
+/* Makes the program's own call, and moves on to STUB_RETURNED. */
+int64_t stub_make_call(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]);
+/* For calls that change nothing, so that the tracer may cut them off at any point. */
+int64_t stub_ask_kernel(uint64_t number, uint64_t first, uint64_t second, uint64_t third,
+                        uint64_t fourth);
+
+/* admit.c */
+
+/* The rule under which the stub can make this call without waiting for anyone, or NULL. */
+const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]);
+
+/* serve.c */
+
+void stub_serve(const struct x86_stub_frame *frame);

@@ -1,0 +1,100 @@
+/* What the x86-64 stub's assembly, its C and the tracer's side of it agree on. */
+#pragma once
+
+#include "arch/stub_area.h"
+
+/* Members of struct x86_stub_variables. */
+#define SAVED_RCX (STUB_AREA_PRIVATE + 0)
+#define SAVED_RSP (STUB_AREA_PRIVATE + 8)
+#define EXIT_RAX (STUB_AREA_PRIVATE + 16)
+#define EXIT_RCX (STUB_AREA_PRIVATE + 24)
+#define EXIT_R11 (STUB_AREA_PRIVATE + 32)
+#define EXIT_PC (STUB_AREA_PRIVATE + 40)
+
+#define STUB_STACK_TOP STUB_LOG
+
+/* Offsets in a slot. */
+#define SLOT_DISPLACED_BYTES 5
+#define SLOT_RCX_TAKEN 20   /* the one instruction at which rcx is not the program's */
+#define SLOT_TRACED_CALL 27 /* a syscall instruction that the tracer sees */
+#define SLOT_DATA 40
+
+#ifndef __ASSEMBLER__
+
+/* The program's registers, where the entry pushes them: at the top of the stub's stack. */
+struct x86_stub_frame {
+    const struct x86_slot *slot;
+    uint64_t rbx, rbp, r12, r13, r14, r15, r11, rax;
+    uint64_t args[SYSCALL_ARG_COUNT]; /* rdi, rsi, rdx, r10, r8, r9 */
+    uint64_t flags;
+};
+
+struct x86_stub_variables {
+    uint64_t saved_rcx;
+    uint64_t saved_rsp;
+    /* What the program gets on the way out; the frame stays as it was, for the tracer's sake. */
+    uint64_t exit_rax;
+    uint64_t exit_rcx;
+    uint64_t exit_r11;
+    uint64_t exit_pc;
+};
+
+enum x86_slot_kind {
+    SLOT_SYSCALL,
+    SLOT_FXSAVE,
+    SLOT_XSAVE,
+    SLOT_XSAVEC,
+};
+
+struct x86_slot {
+    uint8_t code[SLOT_DATA];
+    vaddr resume;
+    uint32_t kind;
+    int32_t displacement; /* of the saved area, from rsp */
+    uint64_t padding;
+};
+
+/* At the start of the stub's code. */
+struct x86_stub_header {
+    vaddr entry;
+    vaddr frame_whole; /* from here on, the frame holds the program's registers */
+    vaddr returned;    /* just after the program's own syscall */
+    vaddr result_kept; /* from here on, the phase tells that it has returned */
+    uint8_t slot[SLOT_DATA];
+};
+
+#define XSAVE_COMPONENTS 32
+
+/* The architecture's part of the rules. */
+struct x86_xsave_layout {
+    uint32_t enabled; /* XCR0 */
+    struct {
+        uint16_t offset;
+        uint16_t size;
+        bool aligned;
+    } components[XSAVE_COMPONENTS];
+};
+
+/* The bytes that an instruction of this kind may write, with `mask` in eax. */
+static inline uint32_t x86_saved_size(const struct x86_xsave_layout *layout, uint32_t kind,
+                                      uint32_t mask)
+{
+    enum {
+        LEGACY_BYTES = 512,
+        HEADER_BYTES = 64,
+        FIRST_EXTENDED = 2
+    };
+    if (kind == SLOT_FXSAVE)
+        return LEGACY_BYTES;
+    uint32_t size = LEGACY_BYTES + HEADER_BYTES;
+    for (int i = FIRST_EXTENDED; i < XSAVE_COMPONENTS; i++) {
+        if (!((mask & layout->enabled) >> i & 1))
+            continue;
+        uint32_t packed = layout->components[i].aligned ? (size + 63) & ~63U : size;
+        uint32_t start = kind == SLOT_XSAVEC ? packed : layout->components[i].offset;
+        size = (uint32_t)max_u64(size, start + layout->components[i].size);
+    }
+    return size;
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* The stub's image, and the way back from any of its instructions to the program's own state. */
+#include "arch/stub_code.h"
+
+#ifdef __x86_64__
+
+#include "arch/x86_64/native.h"
+#include "arch/x86_64/stub/layout.h"
+
+#include <cpuid.h>
+
+#define CPUID_XSAVE_LEAF 0xd
+#define CPUID_COMPONENT_ALIGNED 2
+
+extern const uint8_t x86_stub_image[];
+extern const uint8_t x86_stub_image_end[];
+
+_Static_assert(sizeof(struct x86_xsave_layout) <= sizeof((struct stub_rules){0}.private_words), "");
+
+struct span stub_code_image(void)
+{
+    return (struct span){x86_stub_image, (uintptr_t)x86_stub_image_end - (uintptr_t)x86_stub_image};
+}
+
+static const struct x86_stub_header *header(void)
+{
+    return (const void *)x86_stub_image;
+}
+
+static const struct x86_xsave_layout *xsave_layout(void)
+{
+    static struct x86_xsave_layout layout;
+    unsigned eax;
+    unsigned ebx;
+    unsigned ecx;
+    unsigned edx;
+    if (layout.enabled || !__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE))
+        return &layout;
+
+    __asm__("xgetbv" : "=a"(layout.enabled), "=d"(edx) : "c"(0));
+    for (unsigned i = 2; i < XSAVE_COMPONENTS; i++) {
+        if (!(layout.enabled >> i & 1))
+            continue;
+        __cpuid_count(CPUID_XSAVE_LEAF, i, eax, ebx, ecx, edx);
+        layout.components[i].size = (uint16_t)eax;
+        layout.components[i].offset = (uint16_t)ebx;
+        layout.components[i].aligned = ecx & CPUID_COMPONENT_ALIGNED;
+    }
+    return &layout;
+}
+
+void stub_code_prepare(struct stub_rules *rules)
+{
+    memcpy(rules->private_words, xsave_layout(), sizeof(struct x86_xsave_layout));
+}
+
+static const struct x86_stub_frame *frame_in(const union stub_page *page)
+{
+    return (const struct x86_stub_frame *)(page + 1) - 1;
+}
+
+vaddr stub_current_slot(const union stub_page *page, const struct native_registers *registers)
+{
+    const struct user_regs_struct *now = x86_native_const(registers);
+    return now->rip < header()->frame_whole ? now->rcx : (vaddr)frame_in(page)->slot;
+}
+
+static void restore_frame(const struct x86_stub_frame *frame, struct native_registers *registers)
+{
+    struct user_regs_struct *to = x86_native(registers);
+    to->rax = frame->rax;
+    to->rbx = frame->rbx;
+    to->rbp = frame->rbp;
+    to->r11 = frame->r11;
+    to->r12 = frame->r12;
+    to->r13 = frame->r13;
+    to->r14 = frame->r14;
+    to->r15 = frame->r15;
+    to->eflags = frame->flags;
+    for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
+        native_set_syscall_arg(registers, i, frame->args[i]);
+}
+
+/* Restores the registers with which the thread left its slot. Returns the phase it was in. */
+static uint32_t leave_stub(const union stub_page *page, struct native_registers *registers,
+                           int64_t *result)
+{
+    const struct x86_stub_variables *variables = (const void *)page->area.private_words;
+    struct user_regs_struct *now = x86_native(registers);
+    bool just_returned = now->rip >= header()->returned && now->rip < header()->result_kept;
+    *result = just_returned ? (int64_t)now->rax : page->area.result;
+
+    now->rcx = variables->saved_rcx;
+    if (now->rip != header()->entry)
+        now->rsp = variables->saved_rsp;
+    if (now->rip < header()->frame_whole)
+        return STUB_BEGUN;
+    restore_frame(frame_in(page), registers);
+    return just_returned ? STUB_RETURNED : page->area.phase;
+}
+
+static struct stub_debt after_register_save(const struct x86_slot *slot, uint32_t phase,
+                                            struct user_regs_struct *now)
+{
+    now->rip = slot->resume;
+    return (struct stub_debt){
+        .kind = phase == STUB_LOGGED ? STUB_OWES_NOTHING : STUB_OWES_INSTRUCTION,
+        .pc = slot->resume - SLOT_DISPLACED_BYTES,
+        .written = range_at(now->rsp + (uint64_t)slot->displacement,
+                            x86_saved_size(xsave_layout(), slot->kind, (uint32_t)now->rax)),
+    };
+}
+
+static struct stub_debt around_syscall(vaddr resume, uint32_t phase, int64_t result,
+                                       struct user_regs_struct *now)
+{
+    if (phase == STUB_BEGUN) {
+        now->rip = resume - native_syscall_instruction().size;
+        return (struct stub_debt){.kind = STUB_OWES_NOTHING};
+    }
+    if (phase == STUB_RETURNED)
+        now->orig_rax = now->rax;
+    now->rax = (uint64_t)result;
+    now->rip = now->rcx = resume;
+    now->r11 = now->eflags;
+    return (struct stub_debt){.kind =
+                                  phase == STUB_RETURNED ? STUB_OWES_SYSCALL : STUB_OWES_NOTHING};
+}
+
+struct stub_debt stub_unwind(const struct stub_site *site, const union stub_page *page,
+                             struct native_registers *registers)
+{
+    const struct x86_stub_variables *variables = (const void *)page->area.private_words;
+    struct user_regs_struct *now = x86_native(registers);
+    struct x86_slot slot;
+    memcpy(&slot, site->code, sizeof slot);
+
+    uint64_t offset = now->rip - site->slot;
+    if (offset == 0) {
+        now->rip = site->patches[0].address;
+        return (struct stub_debt){.kind = STUB_OWES_NOTHING};
+    }
+    if (offset > SLOT_TRACED_CALL && offset < sizeof slot) {
+        now->rip = now->rcx = site->resume;
+        return (struct stub_debt){.kind = STUB_OWES_NOTHING};
+    }
+
+    uint32_t phase = STUB_BEGUN;
+    int64_t result = 0;
+    if (offset == SLOT_RCX_TAKEN)
+        now->rcx = variables->saved_rcx;
+    else if (range_contains((struct range){STUB_CODE, STUB_RULES}, now->rip))
+        phase = leave_stub(page, registers, &result);
+    /* The kernel must not restart a call that the stub made for itself. */
+    now->orig_rax = NATIVE_NO_SYSCALL;
+    if (slot.kind != SLOT_SYSCALL)
+        return after_register_save(&slot, phase, now);
+    return around_syscall(site->resume, phase, result, now);
+}
+
+#endif
