@@ -1,0 +1,39 @@
+/* Serves a target to one client in GDB's remote protocol. docs/gdb.md tells what clients see. */
+#pragma once
+
+#include "model/target.h"
+
+#include <stdio.h>
+
+/* One run of a `monitor` command. */
+struct monitor_call {
+    struct target *target;
+    int32_t tid;           /* the thread that the user has selected */
+    const char *arguments; /* without spaces around them */
+    FILE *out;             /* the user's console; control characters are escaped on the way */
+    /* True once the user has given up. A long command polls it. */
+    bool (*interrupted)(void *context);
+    void *context;
+};
+
+struct monitor_command {
+    const char *name;
+    const char *arguments; /* for `monitor help`; "" if it takes none */
+    const char *summary;
+    /* On false the server shows *err, and the client's command fails. */
+    bool (*run)(const struct monitor_call *call, struct error *err);
+};
+
+struct gdbserver_options {
+    const struct monitor_command *const *commands; /* beyond the server's own */
+    size_t command_count;
+    /* May be NULL. Gets what the protocol has no way to tell the user. */
+    void (*warn)(const char *message);
+};
+
+/*
+ * Answers the client until it leaves, from wherever the target's cursor is. The descriptors stay
+ * the caller's, who also sees to it that SIGPIPE is ignored. Fails only if memory runs out.
+ */
+MUST_CHECK bool gdbserver_serve(struct target *target, int input, int output,
+                                const struct gdbserver_options *options, struct error *err);

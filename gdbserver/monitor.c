@@ -1,0 +1,261 @@
+/* `monitor` commands: the server's own, which deal with the cursor, and those that it was given. */
+#include "gdbserver/session.h"
+
+#include "model/scope.h"
+#include "model/text.h"
+
+#include <ctype.h>
+
+#define BOOKMARKS_MAX 65536
+
+/* The server's own commands know that the context of a call is the session. */
+static struct session *session_of(const struct monitor_call *call)
+{
+    return call->context;
+}
+
+static void print_instant(FILE *out, struct instant instant, int32_t tid)
+{
+    fprintf(out, "position " POSITION_FORMAT ", time %s (%s), thread %d\n",
+            POSITION_ARGS(instant.position), text_duration(instant.time_ns).text,
+            instant.measured ? "measured" : "estimated", tid);
+}
+
+static bool run_when(const struct monitor_call *call, struct error *err UNUSED)
+{
+    struct view *view = session_view(session_of(call));
+    print_instant(call->out, call->target->ops->now(call->target), view->ops->current_tid(view));
+    if (session_of(call)->scratch.calling)
+        fprintf(call->out, "in a function that you called, on a scratch copy\n");
+    return true;
+}
+
+static bool jump(const struct monitor_call *call, struct where where, struct error *err)
+{
+    scratch_discard(session_of(call));
+    return motion_seek(session_of(call), where, err) && run_when(call, err);
+}
+
+static bool run_seek(const struct monitor_call *call, struct error *err)
+{
+    struct where where;
+    return where_parse(call->arguments, &where, err) && jump(call, where, err);
+}
+
+static bool run_refresh(const struct monitor_call *call, struct error *err UNUSED)
+{
+    session_of(call)->pending = PENDING_HALT;
+    return true;
+}
+
+static bool run_discard(const struct monitor_call *call, struct error *err UNUSED)
+{
+    scratch_undo_calls(session_of(call));
+    return true;
+}
+
+static bool run_discards(const struct monitor_call *call, struct error *err UNUSED)
+{
+    session_of(call)->scratch.client_discards = true;
+    return true;
+}
+
+static bool run_output(const struct monitor_call *call, struct error *err)
+{
+    if (strcmp(call->arguments, "on") != 0 && strcmp(call->arguments, "off") != 0)
+        return error_set(err, "say \"output on\" or \"output off\"");
+    session_of(call)->output_hidden = strcmp(call->arguments, "off") == 0;
+    return true;
+}
+
+static bool run_bookmark(const struct monitor_call *call, struct error *err)
+{
+    struct session *session = session_of(call);
+    struct bookmark bookmark = {session->bookmarks_made + 1, call->target->ops->now(call->target),
+                                call->tid};
+    if (session->bookmarks.count == BOOKMARKS_MAX)
+        return error_set(err, "there are %d bookmarks already; delete some", BOOKMARKS_MAX);
+    if (!VEC_PUSH(&session->bookmarks, bookmark))
+        return error_no_memory(err);
+    session->bookmarks_made++;
+    fprintf(call->out, "Saved bookmark %u at " POSITION_FORMAT "\n", bookmark.number,
+            POSITION_ARGS(bookmark.instant.position));
+    return true;
+}
+
+static bool run_bookmarks(const struct monitor_call *call, struct error *err UNUSED)
+{
+    VEC_EACH (bookmark, &session_of(call)->bookmarks) {
+        fprintf(call->out, "%4u  ", bookmark->number);
+        print_instant(call->out, bookmark->instant, bookmark->tid);
+    }
+    if (session_of(call)->bookmarks.count == 0)
+        fprintf(call->out, "No bookmarks.\n");
+    return true;
+}
+
+static bool find_bookmark(const struct monitor_call *call, struct bookmark **out, struct error *err)
+{
+    VEC_EACH (bookmark, &session_of(call)->bookmarks) {
+        char number[16];
+        snprintf(number, sizeof number, "%u", bookmark->number);
+        *out = bookmark;
+        if (strcmp(number, call->arguments) == 0)
+            return true;
+    }
+    return error_set(err, "there is no bookmark \"%s\"; \"monitor bookmarks\" lists them",
+                     call->arguments);
+}
+
+static bool run_goto_bookmark(const struct monitor_call *call, struct error *err)
+{
+    if (strcmp(call->arguments, "start") == 0 || strcmp(call->arguments, "begin") == 0)
+        return jump(call, (struct where){.kind = WHERE_START}, err);
+    if (strcmp(call->arguments, "end") == 0)
+        return jump(call, (struct where){.kind = WHERE_END}, err);
+    struct bookmark *bookmark;
+    if (!find_bookmark(call, &bookmark, err) ||
+        !jump(call, (struct where){WHERE_POSITION, bookmark->instant.position, 0}, err))
+        return false;
+    if (session_of(call)->stop.reason != STOP_SIGNAL)
+        session_of(call)->stop.tid = bookmark->tid;
+    return true;
+}
+
+static bool run_delete_bookmark(const struct monitor_call *call, struct error *err)
+{
+    struct session *session = session_of(call);
+    struct bookmark *bookmark;
+    if (!call->arguments[0])
+        session->bookmarks.count = 0;
+    else if (find_bookmark(call, &bookmark, err))
+        VEC_REMOVE(&session->bookmarks, (size_t)(bookmark - session->bookmarks.items), 1);
+    else
+        return false;
+    return true;
+}
+
+static bool run_help(const struct monitor_call *call, struct error *err);
+
+static const struct monitor_command own_commands[] = {
+    {"when", "", "print the position, the time and the thread", run_when},
+    {"seek", "WHERE", "jump to start, end, a position (12:3456) or a time (1.5s)", run_seek},
+    {"refresh", "", "make the next \"continue\" only show GDB where a jump led", run_refresh},
+    {"bookmark", "", "remember this position", run_bookmark},
+    {"bookmarks", "", "list the bookmarks", run_bookmarks},
+    {"goto-bookmark", "N", "jump to a bookmark", run_goto_bookmark},
+    {"delete-bookmark", "[N]", "forget a bookmark, or all", run_delete_bookmark},
+    {"output", "on|off", "show the program's output as replay passes it", run_output},
+    {"discard", "", "undo what the functions that you called did to memory", run_discard},
+    {"client-discards", "", "promise \"discard\" after each call, which silences the reminder",
+     run_discards},
+    {"help", "", "list these commands", run_help},
+};
+
+/* NULL past the last. */
+static const struct monitor_command *command_at(const struct session *session, size_t index)
+{
+    if (index < session->options->command_count)
+        return session->options->commands[index];
+    index -= session->options->command_count;
+    return index < COUNT_OF(own_commands) ? &own_commands[index] : NULL;
+}
+
+static bool run_help(const struct monitor_call *call, struct error *err UNUSED)
+{
+    const struct monitor_command *command;
+    for (size_t i = 0; (command = command_at(session_of(call), i)); i++) {
+        char usage[64];
+        snprintf(usage, sizeof usage, "%s %s", command->name, command->arguments);
+        fprintf(call->out, "  %-21s%s\n", usage, command->summary);
+    }
+    return true;
+}
+
+/* Ctrl-C makes GDB give up waiting and say nothing, so its next packet is the only sign. */
+static bool client_moved_on(struct session *session)
+{
+    session->reply_withheld |= !session->sends_ahead && connection_poll(&session->connection);
+    return session->reply_withheld;
+}
+
+static bool is_interrupted(void *context)
+{
+    struct session *session = context;
+    return client_moved_on(session) || session->connection.interrupted || session->connection.ended;
+}
+
+static ssize_t write_console(void *session, const char *text, size_t size)
+{
+    if (!client_moved_on(session))
+        session_print(session, (struct span){(const uint8_t *)text, size});
+    return (ssize_t)size;
+}
+
+static char *trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+static bool run_line(struct session *session, char *line, FILE *out, struct error *err)
+{
+    char *arguments = trim(line);
+    const char *name = strsep(&arguments, " \t");
+    struct monitor_call call = {session->target,
+                                thread_selected(session),
+                                arguments ? trim(arguments) : "",
+                                out,
+                                is_interrupted,
+                                session};
+    if (!thread_exists(session, call.tid))
+        call.tid = session->stop.tid;
+
+    const struct monitor_command *command;
+    for (size_t i = 0; (command = command_at(session, i)); i++) {
+        if (strcmp(command->name, name[0] ? name : "help") != 0)
+            continue;
+        if (call.arguments[0] ? !command->arguments[0]
+                              : command->arguments[0] && command->arguments[0] != '[')
+            return error_set(err, "usage: %s %s", command->name, command->arguments);
+        return command->run(&call, err);
+    }
+    return error_set(err, "there is no command \"%s\"; \"monitor help\" lists them", name);
+}
+
+static void handle_command(struct session *session, struct cursor *packet)
+{
+    SCOPED(buffer_deinit) struct buffer line = {0};
+    packet_hex_bytes(packet, &line);
+    if (!packet_finish(packet))
+        return;
+    FILE *out = fopencookie(session, "w", (cookie_io_functions_t){.write = write_console});
+    if (!out) {
+        reply_failure(session);
+        return;
+    }
+    setlinebuf(out);
+    session->sends_ahead = connection_poll(&session->connection);
+    struct error err;
+    if (run_line(session, (char *)line.data, out, &err)) {
+        reply_ok(session);
+    } else {
+        fprintf(out, "yore: %s\n", err.message);
+        reply_failure(session);
+    }
+    fclose(out);
+    session->connection.interrupted = false;
+}
+
+static void forget_bookmarks(struct session *session)
+{
+    vec_deinit(&session->bookmarks);
+}
+
+const struct feature monitor_feature = {
+    .handlers = (const struct handler[]){{"qRcmd,", handle_command}, {0}},
+    .deinit = forget_bookmarks,
+};

@@ -1,0 +1,304 @@
+/*
+ * Writes, which go to a scratch copy of the present.
+ *
+ * The protocol has no notion of a function call. GDB lowers the stack pointer, sets the pc,
+ * resumes, and afterwards puts all registers back; so that is what we look for. Any other write is
+ * an assignment, which lasts until the next motion.
+ */
+#include "gdbserver/session.h"
+
+#include "model/abi.h"
+#include "model/scope.h"
+
+#define ASSIGNMENTS_MAX 65536
+
+static bool read_registers(struct session *session, int32_t tid, struct registers *out)
+{
+    struct view *view = session_view(session);
+    return view->ops->read_registers(view, tid, out, NULL);
+}
+
+static bool same_place(const struct arch *arch, const struct registers *a,
+                       const struct registers *b)
+{
+    return arch_pc(arch, a) == arch_pc(arch, b) && arch_sp(arch, a) == arch_sp(arch, b);
+}
+
+static bool same_registers(const struct arch *arch, const struct registers *a,
+                           const struct registers *b)
+{
+    return memcmp(a->bytes, b->bytes, arch->registers_size) == 0;
+}
+
+void scratch_forget(struct session *session)
+{
+    struct scratch *scratch = &session->scratch;
+    VEC_EACH (write, &scratch->assignments)
+        buffer_deinit(&write->bytes);
+    vec_deinit(&scratch->assignments);
+    *scratch = (struct scratch){.client_discards = scratch->client_discards};
+}
+
+static void discard_copy(struct session *session)
+{
+    struct error err;
+    if (!session->target->ops->discard_scratch(session->target, &err)) {
+        /* Going on would pass the copy off as the past. */
+        session_warn(session, "%s", err.message);
+        session->finished = true;
+    }
+}
+
+void scratch_discard(struct session *session)
+{
+    struct scratch *scratch = &session->scratch;
+    if (!scratch->exists)
+        return;
+    struct registers now;
+    if (scratch->calling)
+        session_say(session, "the unfinished call is abandoned: it ran on a scratch copy");
+    else if (scratch->assignments.count ||
+             (scratch->tid && read_registers(session, scratch->tid, &now) &&
+              !same_registers(session_view(session)->arch, &now, &scratch->recorded)))
+        session_say(session, "your assignments are undone: the past cannot be changed");
+    discard_copy(session);
+    scratch_forget(session);
+}
+
+void scratch_undo_calls(struct session *session)
+{
+    struct scratch *scratch = &session->scratch;
+    struct target *target = session->target;
+    struct registers now;
+    if (!scratch->has_run || scratch->calling || !read_registers(session, scratch->tid, &now))
+        return;
+    discard_copy(session);
+    scratch->has_run = false;
+    scratch->needed = false;
+
+    struct error err;
+    bool kept = same_registers(session_view(session)->arch, &now, &scratch->recorded) ||
+                target->ops->write_registers(target, scratch->tid, &now, &err);
+    VEC_EACH (write, &scratch->assignments)
+        kept = kept &&
+               target->ops->write_memory(target, write->address, buffer_span(&write->bytes), &err);
+    if (!kept)
+        session_warn(session, "your assignments are lost: %s", err.message);
+}
+
+void scratch_settle(struct session *session)
+{
+    struct scratch *scratch = &session->scratch;
+    struct registers now;
+    if (!scratch->calling || !read_registers(session, scratch->tid, &now) ||
+        !same_place(session_view(session)->arch, &now, &scratch->recorded))
+        return;
+    scratch->calling = false;
+    if (!scratch->needed)
+        scratch_undo_calls(session);
+}
+
+/* What GDB put on the stack for the call was no assignment of the user's. */
+static void begin_call(struct scratch *scratch, const struct registers *now, struct range frame)
+{
+    for (size_t i = scratch->assignments.count; i-- > 0;) {
+        if (range_contains(frame, scratch->assignments.items[i].address)) {
+            buffer_deinit(&scratch->assignments.items[i].bytes);
+            VEC_REMOVE(&scratch->assignments, i, 1);
+        }
+    }
+    scratch->before_call = *now;
+    scratch->calling = true;
+    scratch->has_run = true;
+}
+
+enum scratch_outcome scratch_before_motion(struct session *session, enum direction direction)
+{
+    struct scratch *scratch = &session->scratch;
+    const struct arch *arch = session_view(session)->arch;
+    struct registers now;
+    bool displaced = scratch->tid && read_registers(session, scratch->tid, &now) &&
+                     !same_place(arch, &now, &scratch->recorded);
+    if (displaced && direction == FORWARD) {
+        struct range frame = {arch_sp(arch, &now), arch_sp(arch, &scratch->recorded)};
+        if (!scratch->calling && range_size(frame) &&
+            arch_pc(arch, &now) != arch_pc(arch, &scratch->recorded))
+            begin_call(scratch, &now, (struct range){frame.start, frame.end - arch->abi->red_zone});
+        if (scratch->calling)
+            return SCRATCH_RUNS;
+    }
+    scratch_discard(session);
+    return displaced ? SCRATCH_HALTS : SCRATCH_ABSENT;
+}
+
+static bool returned_pointer(struct session *session, const struct registers *now)
+{
+    struct view *view = session_view(session);
+    const struct arch *arch = view->arch;
+    for (size_t row = 0; row < arch->register_count; row++) {
+        const struct register_info *info = &arch->registers[row];
+        bool is_first = info->dwarf == arch->abi->results[0];
+        if (!is_first && info->dwarf != arch->abi->results[1])
+            continue;
+        uint64_t value = registers_word(now, info->offset);
+        const struct mapping *mapping = mapping_list_find(view->ops->mappings(view), value);
+        if (mapping && (mapping->access & MAPPING_WRITE) &&
+            (is_first || value != registers_word(&session->scratch.before_call, info->offset)))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A call's effects end with it, unless it returns a pointer: the client is about to follow that, or
+ * to pass it to another call, as it does with the memory that it allocates for a string.
+ */
+void scratch_after_motion(struct session *session)
+{
+    struct scratch *scratch = &session->scratch;
+    const struct arch *arch = session_view(session)->arch;
+    struct registers now;
+    if (scratch->needed || !read_registers(session, scratch->tid, &now) ||
+        arch_sp(arch, &now) < arch_sp(arch, &scratch->before_call) + arch->abi->call_pushes ||
+        !returned_pointer(session, &now))
+        return;
+    scratch->needed = true;
+    if (!scratch->client_discards)
+        session_say(session, "the call returned a pointer, so you see its scratch copy of memory "
+                             "until the next move or \"monitor discard\"");
+}
+
+/* Writes during and between the calls of one expression are GDB's own. */
+static bool note_assignment(struct scratch *scratch, vaddr address, struct buffer *bytes)
+{
+    if (scratch->has_run)
+        return true;
+    if (scratch->assignments.count == ASSIGNMENTS_MAX ||
+        !VEC_PUSH(&scratch->assignments, (struct memory_write){address, *bytes}))
+        return false;
+    *bytes = (struct buffer){0};
+    return true;
+}
+
+static void write_memory(struct session *session, struct cursor *packet,
+                         void (*decode)(struct cursor *packet, struct buffer *out))
+{
+    SCOPED(buffer_deinit) struct buffer bytes = {0};
+    vaddr address = packet_number(packet);
+    uint64_t size = packet_number_after(packet, ",");
+    packet_expect(packet, ":");
+    decode(packet, &bytes);
+    packet->failed |= bytes.size != size;
+    if (!packet_finish(packet))
+        return;
+
+    struct error err;
+    struct target *target = session->target;
+    /* Even a write that fails may have made the copy. */
+    session->scratch.exists |= size != 0;
+    if (size == 0 || (target->ops->write_memory(target, address, buffer_span(&bytes), &err) &&
+                      note_assignment(&session->scratch, address, &bytes)))
+        reply_ok(session);
+    else
+        reply_failure(session);
+}
+
+static void handle_write_hex(struct session *session, struct cursor *packet)
+{
+    write_memory(session, packet, packet_hex_bytes);
+}
+
+static void handle_write_binary(struct session *session, struct cursor *packet)
+{
+    write_memory(session, packet, packet_binary);
+}
+
+/* Writes the registers from number `first` on, for as long as `values` last. */
+static bool write_registers(struct session *session, uint64_t first, struct span values)
+{
+    struct scratch *scratch = &session->scratch;
+    struct view *view = session_view(session);
+    int32_t tid = thread_selected(session);
+    struct registers old;
+    if (!read_registers(session, tid, &old) || (scratch->calling && tid != scratch->tid))
+        return false;
+
+    struct registers new = old;
+    struct cursor next = cursor_over(values);
+    for (uint64_t number = first; next.left && !next.failed; number++) {
+        size_t row = view_register_row(view, number);
+        if (row == view->arch->register_count)
+            return false;
+        const struct register_info *info = &view->arch->registers[row];
+        if (info->unreproducible)
+            cursor_take(&next, info->size);
+        else
+            cursor_get(&next, new.bytes + info->offset, info->size);
+    }
+    if (next.failed || same_registers(view->arch, &old, &new))
+        return !next.failed;
+
+    struct error err;
+    scratch->exists = true;
+    if (!session->target->ops->write_registers(session->target, tid, &new, &err)) {
+        session_warn(session, "%s", err.message);
+        return false;
+    }
+    if (tid != scratch->tid) {
+        scratch->tid = tid;
+        scratch->recorded = old;
+    }
+    return true;
+}
+
+static void write_registers_from(struct session *session, struct cursor *packet, uint64_t first)
+{
+    SCOPED(buffer_deinit) struct buffer values = {0};
+    packet_hex_bytes(packet, &values);
+    if (packet_finish(packet) && write_registers(session, first, buffer_span(&values)))
+        reply_ok(session);
+    else
+        reply_failure(session);
+}
+
+static void handle_write_register(struct session *session, struct cursor *packet)
+{
+    uint64_t number = packet_number(packet);
+    packet_expect(packet, "=");
+    write_registers_from(session, packet, number);
+}
+
+static void handle_write_registers(struct session *session, struct cursor *packet)
+{
+    write_registers_from(session, packet, 0);
+}
+
+static bool runs_code(const struct session *session)
+{
+    return session->target->ops->write_memory != NULL;
+}
+
+const struct feature scratch_feature = {
+    .handlers =
+        (const struct handler[]){
+            {"M", handle_write_hex},
+            {"X", handle_write_binary},
+            {"P", handle_write_register},
+            {"G", handle_write_registers},
+            {0},
+        },
+    .offered = runs_code,
+    .deinit = scratch_forget,
+};
+
+static void handle_refused_write(struct session *session, struct cursor *packet UNUSED)
+{
+    session_warn(session, "cannot write or call functions: this recording cannot run code");
+    reply_failure(session);
+}
+
+/* GDB would take the empty reply to a write for success. */
+const struct feature read_only_feature = {
+    .handlers =
+        (const struct handler[]){{"M", handle_refused_write}, {"G", handle_refused_write}, {0}},
+};

@@ -1,0 +1,210 @@
+/* The loop that takes each packet to its handler. */
+#include "gdbserver/session.h"
+
+#include "model/scope.h"
+#include "model/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+
+/* Clients read console packets into small buffers of a fixed size. */
+#define CONSOLE_CHUNK_BYTES 4096
+#define QUOTED_PACKET_BYTES 40
+
+static const struct feature *const features[] = {
+    &state_feature,   &motion_feature,    &points_feature,   &threads_feature,
+    &scratch_feature, &signals_feature,   &syscalls_feature, &files_feature,
+    &process_feature, &libraries_feature, &monitor_feature,  &read_only_feature,
+};
+
+static bool is_offered(const struct session *session, const struct feature *feature)
+{
+    return !feature->offered || feature->offered(session);
+}
+
+void session_announce(struct session *session)
+{
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        if (features[i]->announces && is_offered(session, features[i]))
+            buffer_printf(&session->reply, ";%s", features[i]->announces);
+}
+
+void reply_ok(struct session *session)
+{
+    buffer_printf(&session->reply, "OK");
+}
+
+void reply_failure(struct session *session)
+{
+    buffer_clear(&session->reply);
+    buffer_printf(&session->reply, "E01");
+}
+
+void handle_with_ok(struct session *session, struct cursor *packet UNUSED)
+{
+    reply_ok(session);
+}
+
+void reply_transfer(struct session *session, struct cursor *packet,
+                    bool (*make)(struct session *session, struct buffer *out))
+{
+    packet_field(packet, ':');
+    uint64_t offset = packet_number_after(packet, ":");
+    uint64_t size = packet_number_after(packet, ",");
+    if (!packet_finish(packet))
+        return;
+
+    struct buffer *object = &session->transfer;
+    buffer_clear(object);
+    if (!make(session, object) || object->failed) {
+        reply_failure(session);
+        return;
+    }
+    offset = min_u64(offset, object->size);
+    size = min_u64(min_u64(size, PACKET_BYTES_MAX / 2), object->size - offset);
+    buffer_put_u8(&session->reply, offset + size < object->size ? 'm' : 'l');
+    if (size)
+        buffer_put(&session->reply, object->data + offset, size);
+}
+
+void session_print(struct session *session, struct span text)
+{
+    SCOPED(buffer_deinit) struct buffer escaped = {0};
+    SCOPED(buffer_deinit) struct buffer packet = {0};
+    text_put_terminal(&escaped, text, TEXT_LINES);
+    for (size_t done = 0; done < escaped.size; done += CONSOLE_CHUNK_BYTES) {
+        buffer_clear(&packet);
+        buffer_put_u8(&packet, 'O');
+        packet_put_hex(&packet, escaped.data + done,
+                       min_u64(escaped.size - done, CONSOLE_CHUNK_BYTES));
+        connection_send(&session->connection, buffer_span(&packet));
+    }
+}
+
+void session_say(struct session *session, const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    SCOPED(buffer_deinit) struct buffer line = {0};
+    buffer_printf(&line, "yore: %s\n", text);
+    session_print(session, buffer_span(&line));
+}
+
+void session_warn(struct session *session, const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    if (session->options->warn)
+        session->options->warn(text);
+}
+
+/* The reason goes to both sides, since a client that sends such a packet may not show it. */
+static void refuse(struct session *session, struct span packet, const char *fault)
+{
+    SCOPED(buffer_deinit) struct buffer quoted = {0};
+    packet.size = min_u64(packet.size, QUOTED_PACKET_BYTES);
+    text_put_quoted(&quoted, packet);
+    session_warn(session, "ignoring the packet %s: %s", quoted.failed ? "" : (char *)quoted.data,
+                 fault);
+    buffer_clear(&session->reply);
+    buffer_printf(&session->reply, "E.%s", fault);
+}
+
+/* One-letter commands run straight into their arguments, but `qC` must not claim `qCRC`. */
+static bool accept_name(struct cursor *packet, const char *name)
+{
+    struct cursor rest = *packet;
+    if (!packet_accept(&rest, name))
+        return false;
+    if (strchr("qQv", name[0]) && isalnum(rest.at[-1]) && rest.left && isalnum(*rest.at))
+        return false;
+    *packet = rest;
+    return true;
+}
+
+static const struct handler *find_handler(const struct session *session, struct cursor *packet)
+{
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        for (const struct handler *handler = features[i]->handlers; handler->name; handler++)
+            if (is_offered(session, features[i]) && accept_name(packet, handler->name))
+                return handler;
+    return NULL;
+}
+
+/* What has no handler gets the empty reply, which tells the client to do without. */
+static void dispatch(struct session *session, struct span packet)
+{
+    struct cursor rest = cursor_over(packet);
+    const struct handler *handler = find_handler(session, &rest);
+    if (!handler)
+        return;
+    if (!strchr("PGH", packet.data[0]))
+        scratch_settle(session);
+    handler->handle(session, &rest);
+    if (rest.failed) {
+        char fault[80];
+        snprintf(fault, sizeof fault, "malformed packet: a field is missing or bad at byte %zu",
+                 packet.size - rest.left);
+        refuse(session, packet, fault);
+    }
+}
+
+static void answer_one(struct session *session, struct buffer *packet)
+{
+    buffer_clear(&session->reply);
+    session->reply_withheld = false;
+    switch (connection_receive(&session->connection, packet)) {
+    case RECEIVED_PACKET:
+        dispatch(session, buffer_span(packet));
+        break;
+    case RECEIVED_BAD_CHECKSUM:
+        refuse(session, buffer_span(packet), "malformed packet: wrong checksum");
+        session->reply_withheld = session->connection.acknowledges;
+        break;
+    case RECEIVED_TOO_LONG:
+        refuse(session, buffer_span(packet), "malformed packet: longer than PacketSize");
+        break;
+    case RECEIVED_END:
+        session->finished = true;
+        return;
+    }
+    if (session->reply.failed)
+        reply_failure(session);
+    if (!session->reply_withheld)
+        connection_send(&session->connection, buffer_span(&session->reply));
+}
+
+static void session_deinit(struct session *session)
+{
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        if (features[i]->deinit)
+            features[i]->deinit(session);
+    symbols_destroy(&session->symbols);
+    connection_deinit(&session->connection);
+    buffer_deinit(&session->reply);
+    buffer_deinit(&session->transfer);
+}
+
+bool gdbserver_serve(struct target *target, int input, int output,
+                     const struct gdbserver_options *options, struct error *err)
+{
+    SCOPED(session_deinit) struct session session = {.target = target, .options = options};
+    if (!symbols_create(target->recording, NULL, &session.symbols, err))
+        return false;
+    connection_init(&session.connection, input, output);
+    struct view *view = session_view(&session);
+    session.known_image = view->ops->image(view)->number;
+    stop_after_jump(&session);
+
+    SCOPED(buffer_deinit) struct buffer packet = {0};
+    while (!session.finished && !session.connection.closed)
+        answer_one(&session, &packet);
+    return true;
+}

@@ -1,0 +1,222 @@
+/* What the server keeps about one client, and what the features' files offer each other. */
+#pragma once
+
+#include "gdbserver/connection.h"
+#include "gdbserver/gdbserver.h"
+#include "gdbserver/packet.h"
+#include "model/symbols.h"
+
+struct session;
+
+/*
+ * A packet goes to the first handler whose name begins it. The handler reads the rest, appends to
+ * session->reply, and acts only once packet_finish has passed: a failed cursor is answered for it.
+ */
+struct handler {
+    const char *name; /* NULL ends a table */
+    void (*handle)(struct session *session, struct cursor *packet);
+};
+
+struct feature {
+    const struct handler *handlers;
+    const char *announces;                          /* its part of qSupported; may be NULL */
+    bool (*offered)(const struct session *session); /* NULL for always */
+    void (*deinit)(struct session *session);        /* may be NULL */
+};
+
+extern const struct feature files_feature, libraries_feature, monitor_feature, motion_feature,
+    points_feature, process_feature, read_only_feature, scratch_feature, signals_feature,
+    state_feature, syscalls_feature, threads_feature;
+
+struct client_point {
+    enum point_kind kind;
+    bool hardware; /* only the client cares */
+    vaddr address;
+    uint64_t size;
+    struct buffer conditions; /* as in struct point */
+};
+
+struct open_file {
+    bool is_open;
+    uint32_t inode;
+    struct span content;
+    struct buffer made; /* holds `content` if the recording does not */
+};
+
+struct memory_write {
+    vaddr address;
+    struct buffer bytes;
+};
+
+/* The client never says that it calls a function or assigns; scratch.c works it out. */
+struct scratch {
+    bool exists;
+    bool calling;              /* a call has begun, and the thread is not yet back where it stood */
+    bool has_run;              /* the copy holds what calls did, beside the assignments */
+    bool needed;               /* a call returned a pointer into the copy */
+    bool client_discards;      /* it sends `monitor discard` after its commands */
+    int32_t tid;               /* whose registers were written last, or 0 */
+    struct registers recorded; /* of that thread */
+    struct registers before_call; /* its registers when the last call began */
+    VEC(struct memory_write) assignments;
+};
+
+struct bookmark {
+    unsigned number;
+    struct instant instant;
+    int32_t tid;
+};
+
+/* The client's last resumption, if that was a step with all other threads held. */
+struct lone_step {
+    bool happened;
+    enum direction direction;
+    struct position origin;
+};
+
+/* What the next resumption reports instead of moving. */
+enum pending {
+    PENDING_NOTHING,
+    PENDING_STOP, /* session.stop, which news of an exec or of libraries had to go ahead of */
+    PENDING_HALT, /* the same for a stop that the client is no longer waiting for */
+};
+
+struct session {
+    struct target *target;
+    const struct gdbserver_options *options;
+    struct symbols *symbols;
+    struct connection connection;
+    struct buffer reply;
+    bool reply_withheld; /* this packet gets none */
+    bool sends_ahead;    /* the next packet was there before this one was answered */
+    bool finished;
+
+    struct {
+        bool multiprocess;
+        bool break_reasons;
+        bool exec_events;
+        bool extended;
+    } client;
+
+    int32_t general_tid;  /* whose registers the client means; 0 for the current thread */
+    int32_t continue_tid; /* the only thread that `c`, `s`, `bc` and `bs` resume, or 0 */
+
+    struct stop stop; /* why the cursor is where it is */
+    enum pending pending;
+    struct lone_step lone_step;
+    /* What the client believes, so that it can be told when moving in time changes that. */
+    uint32_t known_image;
+    uint64_t known_libraries; /* a hash; 0 if it has never asked */
+    bool jumped;              /* the cursor has moved behind its back */
+
+    VEC(struct client_point) points;
+    uint64_t passed_signals; /* as motion.signals */
+    uint64_t usually_passed_signals;
+    bool catch_syscalls;
+    VEC(uint64_t) syscalls;
+    bool output_hidden;
+
+    struct scratch scratch;
+    VEC(struct open_file) files;
+    VEC(struct bookmark) bookmarks;
+    unsigned bookmarks_made;
+    struct buffer transfer; /* the object that qXfer is sending */
+};
+
+/* session.c */
+
+static inline struct view *session_view(const struct session *session)
+{
+    return session->target->ops->view(session->target);
+}
+
+static inline struct position session_position(const struct session *session)
+{
+    return session->target->ops->now(session->target).position;
+}
+
+void reply_ok(struct session *session);
+void reply_failure(struct session *session);
+/* A handler for what needs no action. */
+void handle_with_ok(struct session *session, struct cursor *packet);
+/* Answers `OFFSET,LENGTH` of a qXfer read. `make` appends the object, or fails. */
+void reply_transfer(struct session *session, struct cursor *packet,
+                    bool (*make)(struct session *session, struct buffer *out));
+/* Appends ";name+" for all that this target supports. */
+void session_announce(struct session *session);
+/* Writes to the user's console. The protocol allows that during motions and monitor commands. */
+void session_print(struct session *session, struct span text);
+/* The same for a line of ours. */
+PRINTF_LIKE(2, 3) void session_say(struct session *session, const char *format, ...);
+/* Reaches the user at any time, but on the server's side. */
+PRINTF_LIKE(2, 3) void session_warn(struct session *session, const char *format, ...);
+
+/* threads.c */
+
+bool thread_exists(const struct session *session, int32_t tid);
+/* The thread whose registers the client means. */
+int32_t thread_selected(const struct session *session);
+void thread_put_id(const struct session *session, int32_t tid, struct buffer *out);
+
+/* signals.c */
+
+int signal_to_gdb(int linux_signal);
+
+/* stop_reply.c */
+
+void stop_reply(struct session *session, const struct stop *stop);
+/* A stop for no reason that the protocol knows, which ends whatever command the client is in. */
+void stop_reply_halted(struct session *session, int32_t tid);
+/* If the program or its libraries are not what the client believes, replies so and yields true.
+ * The client then reloads symbols, sets its breakpoints anew and resumes. */
+bool stop_reply_changes(struct session *session, int32_t tid);
+/* Sets session->stop for a cursor that no motion brought here. */
+void stop_after_jump(struct session *session);
+
+/* motion.c */
+
+MUST_CHECK bool motion_seek(struct session *session, struct where where, struct error *err);
+
+/* points.c */
+
+void points_clear(struct session *session);
+
+/* scratch.c */
+
+enum scratch_outcome {
+    SCRATCH_ABSENT, /* the motion goes through the recording */
+    SCRATCH_RUNS,   /* it runs a called function */
+    SCRATCH_HALTS,  /* it must not happen, as the client was wrong about where it starts */
+};
+
+/* Before a motion: throws the copy away, and says so, unless the motion is part of a call. */
+enum scratch_outcome scratch_before_motion(struct session *session, enum direction direction);
+/* After a motion on the copy. */
+void scratch_after_motion(struct session *session);
+/* Before each packet but a write of registers: notices that a call is over. */
+void scratch_settle(struct session *session);
+/* Undoes what finished calls did, and keeps the user's assignments. */
+void scratch_undo_calls(struct session *session);
+/* Throws the copy away. Needs the console, to say that assignments are lost. */
+void scratch_discard(struct session *session);
+/* For when the target has thrown it away. */
+void scratch_forget(struct session *session);
+
+/* libraries.c */
+
+/* Whether the libraries differ from those that the client was last told of. */
+bool libraries_changed(struct session *session);
+/* The module that the dynamic loader or the program calls by this name, or NULL. */
+const struct module *libraries_find(struct session *session, const char *shown_name);
+
+/* files.c */
+
+/* Appends a path as the client gets to see it: harmless on a terminal. */
+void files_put_name(struct buffer *out, const char *path);
+bool files_name_matches(const char *shown_name, const char *path);
+
+/* proc_files.c */
+
+/* These append the content of a file or a link under /proc/PID, or yield false. */
+bool proc_file_read(struct session *session, const char *path, struct buffer *out);
+bool proc_link_read(struct session *session, const char *path, struct buffer *out);
