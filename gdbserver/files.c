@@ -1,4 +1,5 @@
-/* The target's file system: the files that the recording stores, and never one of this machine. */
+/* The target's file system: the files that the recording stores. No name that a client sends is
+ * ever opened. */
 #include "gdbserver/session.h"
 
 #include "model/scope.h"
@@ -79,6 +80,24 @@ static bool is_loader(struct session *session, struct file_id id)
     return false;
 }
 
+/* GDB looks beside a stripped file for the one that its debug link names. That is not recorded,
+ * but if this machine has the very one, by its checksum or build ID, GDB may have it. */
+static bool find_debug_file(struct session *session, const char *name, struct span *out)
+{
+    const struct module *const *modules;
+    size_t count = symbols_modules(session->symbols, &modules);
+    const char *last = strrchr(name, '/');
+    for (size_t i = 0; last && i < count; i++) {
+        struct span link = module_section(modules[i], ".gnu_debuglink", NULL);
+        if (link.size >= strlen(last) && memcmp(link.data, last + 1, strlen(last)) == 0) {
+            *out = module_debug_file(modules[i]);
+            if (out->size)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void file_close(struct open_file *file)
 {
     buffer_deinit(&file->made);
@@ -93,7 +112,7 @@ static bool file_open(struct session *session, const char *name, struct open_fil
     }
     struct file_id id = find_stored(session, name);
     if (!file_id_is_set(id))
-        return false;
+        return find_debug_file(session, name, &file->content);
     struct error err;
     if (!recording_file(session->target->recording, id, &file->content, &err)) {
         session_warn(session, "cannot serve %s: %s", name, err.message);

@@ -53,6 +53,7 @@ const struct module *symbols_module_at(const struct symbols *symbols, vaddr addr
 /* These yield an empty span for what is absent. Sections come uncompressed; *address, if asked
  * for, is the section's address in the file. */
 struct span module_build_id(const struct module *module);
+struct span module_debug_file(const struct module *module); /* the separate one */
 struct span module_section(const struct module *module, const char *name, vaddr *address);
 /* Whether it belongs to the system, as libc does, rather than to what the user is debugging. */
 bool module_is_system(const struct module *module);

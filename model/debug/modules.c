@@ -229,6 +229,11 @@ const struct module *symbols_module_at(const struct symbols *symbols, vaddr addr
     return NULL;
 }
 
+struct span module_debug_file(const struct module *module)
+{
+    return binary_debug_elf(module->binary)->bytes;
+}
+
 struct span module_build_id(const struct module *module)
 {
     return elf_file_build_id(&module->binary->elf);
