@@ -77,6 +77,15 @@ static inline vaddr arch_sp(const struct arch *arch, const struct registers *reg
     return registers_word(registers, arch->sp_offset);
 }
 
+/* The row of the register table that describes the pc. */
+static inline size_t arch_pc_row(const struct arch *arch)
+{
+    size_t row = 0;
+    while (arch->registers[row].offset != arch->pc_offset)
+        row++;
+    return row;
+}
+
 static inline bool register_exists(const struct register_info *info, uint32_t features)
 {
     return (info->features & features) == info->features;

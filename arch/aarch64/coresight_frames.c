@@ -2,15 +2,16 @@
 
 #include <string.h>
 
-static void put(struct coresight_splitter *splitter, uint8_t id, uint8_t byte)
+static void put(struct coresight_splitter *splitter, uint8_t id, uint8_t byte, struct buffer *out)
 {
-    if (coresight_id_is_valid(id))
-        buffer_put_u8(&splitter->packets[id], byte);
+    splitter->seen[id] = true;
+    if (id == splitter->wanted && coresight_id_is_valid(id))
+        buffer_put_u8(out, byte);
 }
 
 /* Each even byte is data or a new id, and has a bit in the last byte: the lowest bit of the data,
  * or whether the id applies only after the next byte. */
-static void split_frame(struct coresight_splitter *splitter)
+static void split_frame(struct coresight_splitter *splitter, struct buffer *out)
 {
     const uint8_t *frame = splitter->frame;
     for (unsigned pair = 0; pair < 8; pair++, frame += 2) {
@@ -20,14 +21,14 @@ static void split_frame(struct coresight_splitter *splitter)
             splitter->id = frame[0] >> 1;
             owner = flag ? owner : splitter->id;
         } else {
-            put(splitter, owner, frame[0] | flag);
+            put(splitter, owner, frame[0] | flag, out);
         }
         if (pair < 7)
-            put(splitter, owner, frame[1]);
+            put(splitter, owner, frame[1], out);
     }
 }
 
-void coresight_split(struct coresight_splitter *splitter, struct span bytes)
+void coresight_split(struct coresight_splitter *splitter, struct span bytes, struct buffer *out)
 {
     for (size_t at = 0; at + 2 <= bytes.size; at += 2) {
         const uint8_t *pair = bytes.data + at;
@@ -41,14 +42,8 @@ void coresight_split(struct coresight_splitter *splitter, struct span bytes)
         memcpy(splitter->frame + splitter->filled, pair, 2);
         splitter->filled += 2;
         if (splitter->filled == sizeof splitter->frame) {
-            split_frame(splitter);
+            split_frame(splitter, out);
             splitter->filled = 0;
         }
     }
-}
-
-void coresight_splitter_deinit(struct coresight_splitter *splitter)
-{
-    for (size_t id = 0; id < CORESIGHT_ID_COUNT; id++)
-        buffer_deinit(&splitter->packets[id]);
 }

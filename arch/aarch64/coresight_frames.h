@@ -6,22 +6,22 @@
 
 #include "model/bytes.h"
 
-#define CORESIGHT_ID_COUNT 0x70
+#define CORESIGHT_FRAME_BYTES 16
+#define CORESIGHT_ID_COUNT 0x80
 
 static inline bool coresight_id_is_valid(uint64_t id)
 {
-    return id > 0 && id < CORESIGHT_ID_COUNT;
+    return id > 0 && id < 0x70;
 }
 
-/* All zero is a fresh one. */
+/* Set `wanted`, and leave the rest zero. */
 struct coresight_splitter {
-    uint8_t frame[16];
+    uint8_t wanted; /* the trace id whose packets to keep */
+    bool seen[CORESIGHT_ID_COUNT];
+    uint8_t frame[CORESIGHT_FRAME_BYTES];
     size_t filled;
     uint8_t id;
-    /* The packets of each unit, for the caller to take away between calls. */
-    struct buffer packets[CORESIGHT_ID_COUNT];
 };
 
-/* Takes the next bytes of a buffer, in pieces of any even size. */
-void coresight_split(struct coresight_splitter *splitter, struct span bytes);
-void coresight_splitter_deinit(struct coresight_splitter *splitter);
+/* Takes the next bytes of a buffer, in pieces of any even size, and appends packets to `out`. */
+void coresight_split(struct coresight_splitter *splitter, struct span bytes, struct buffer *out);

@@ -214,7 +214,8 @@ static bool add_decoder(dcd_tree_handle_t tree, const struct trace_format *forma
     ocsd_etmv4_cfg etm4 = {idr[0],   idr[1],    idr[2],         idr[8],  idr[9],
                            idr[10],  idr[11],   idr[12],        idr[13], etm->configr,
                            trace_id, ARCH_AA64, profile_CortexA};
-    if (format->protocol == TRACE_ETE)
+    /* OpenCSD 1.3 hands out packets for ETMv4 alone, whose parser knows ETE's too. */
+    if (format->protocol == TRACE_ETE && flags == OCSD_CREATE_FLG_FULL_DECODER)
         return !opencsd.ocsd_dt_create_decoder(tree, OCSD_BUILTIN_DCD_ETE, flags, &ete, id);
     return !opencsd.ocsd_dt_create_decoder(tree, OCSD_BUILTIN_DCD_ETMV4I, flags, &etm4, id);
 }

@@ -1,0 +1,263 @@
+/* The CoreSight streams of a perf.data file. */
+#include "arch/aarch64/coresight_frames.h"
+#include "arch/arch.h"
+#include "model/scope.h"
+#include "record/import/perf_file.h"
+
+#define MAGIC_ETM4 UINT64_C(0x4040404040404040)
+#define MAGIC_ETE UINT64_C(0x5050505050505050)
+#define HEADER_VERSION_LATEST 2
+#define VERSION_0_WORDS 7
+#define AUX_FLAG_UNFORMATTED 0x100
+
+/* What PERF_RECORD_AUXTRACE_INFO says of each CPU. */
+enum {
+    WORD_CONFIGR,
+    WORD_TRACEIDR,
+    WORD_IDR0,
+    WORD_IDR1,
+    WORD_IDR2,
+    WORD_IDR8,
+    WORD_AUTHSTATUS,
+    WORD_DEVARCH, /* ETE only: for ETMv4 the next word is here */
+    WORD_SYSTEM_TIMER,
+    WORD_COUNT,
+};
+
+struct unit {
+    int32_t cpu;
+    struct trace_format format;
+    bool system_timer; /* its time stamps count the timer that perf's clock follows */
+};
+
+struct etm_import {
+    struct perf_file *file;
+    VEC(struct unit) units;
+    struct perf_buffer buffer;
+    size_t first_data; /* notices come in order, so earlier entries need no second look */
+    /* 1 + the index of the stream for each unit, or for the buffer's thread; 0 for none yet. */
+    size_t *unit_streams;
+    size_t thread_stream;
+};
+
+static void etm_import_deinit(struct etm_import *import)
+{
+    vec_deinit(&import->units);
+    free(import->unit_streams);
+}
+
+static bool read_unit(struct cursor *info, uint64_t version, struct unit *unit, struct error *err)
+{
+    uint64_t magic = cursor_u64(info);
+    *unit = (struct unit){.cpu = (int32_t)cursor_u64(info)};
+    uint64_t count = version ? cursor_u64(info) : VERSION_0_WORDS;
+    uint32_t words[WORD_COUNT] = {0};
+    for (uint64_t i = 0; i < count && !info->failed; i++) {
+        uint64_t word = cursor_u64(info);
+        if (i < WORD_COUNT)
+            words[i] = (uint32_t)word;
+    }
+    if (info->failed)
+        return error_set(err, "its description of the trace units is damaged");
+    if (magic != MAGIC_ETM4 && magic != MAGIC_ETE)
+        return error_set(err, "CPU %d has a trace unit other than ETMv4 or ETE", unit->cpu);
+
+    bool ete = magic == MAGIC_ETE;
+    unit->system_timer = words[ete ? WORD_SYSTEM_TIMER : WORD_DEVARCH] == 1;
+    unit->format.protocol = ete ? TRACE_ETE : TRACE_ETM4;
+    unit->format.etm = (struct etm_settings){
+        .configr = words[WORD_CONFIGR],
+        .traceidr = words[WORD_TRACEIDR] % CORESIGHT_ID_COUNT,
+        .devarch = ete ? words[WORD_DEVARCH] : 0,
+        .idr = {words[WORD_IDR0], words[WORD_IDR1], words[WORD_IDR2], [8] = words[WORD_IDR8]},
+    };
+    return true;
+}
+
+static struct unit *unit_of_cpu(const struct etm_import *import, int32_t cpu)
+{
+    VEC_EACH (unit, &import->units)
+        if (unit->cpu == cpu)
+            return unit;
+    return NULL;
+}
+
+/* Since Linux 6.3 the kernel hands out trace IDs as it goes, and the header's are only guesses. */
+static void apply_assigned_ids(struct etm_import *import)
+{
+    bool first = true;
+    VEC_EACH (record, &import->file->records) {
+        struct unit *unit = record->header.type == PERF_RECORD_TRACE_ID
+                                ? unit_of_cpu(import, record->origin.cpu)
+                                : NULL;
+        if (!unit)
+            continue;
+        for (size_t i = 0; first && i < import->units.count; i++)
+            import->units.items[i].format.etm.traceidr = 0;
+        first = false;
+        struct cursor body = cursor_over(record->body);
+        unit->format.etm.traceidr = cursor_u8(&body) % CORESIGHT_ID_COUNT;
+    }
+}
+
+static bool read_units(struct etm_import *import, struct cursor info, struct error *err)
+{
+    uint64_t version = cursor_u64(&info);
+    uint32_t count = (uint32_t)cursor_u64(&info);
+    cursor_u64(&info);
+    if (version > HEADER_VERSION_LATEST || !count)
+        return error_set(
+            err, "its CoreSight header is damaged, or of a version (%lu) newer than yore", version);
+    for (uint32_t i = 0; i < count; i++) {
+        struct unit unit;
+        if (!read_unit(&info, version, &unit, err))
+            return false;
+        if (!VEC_PUSH(&import->units, unit))
+            return error_no_memory(err);
+    }
+    apply_assigned_ids(import);
+    import->unit_streams = calloc(count, sizeof *import->unit_streams);
+    return import->unit_streams || error_no_memory(err);
+}
+
+/* A thread's buffer is one stream, whichever CPUs it ran on. CPUs that share a sink get each
+ * other's packets, so those go by unit. */
+static struct trace_stream *stream_for(struct etm_import *import, const struct unit *unit)
+{
+    struct trace_source *source = import->file->source;
+    struct perf_aux_data owner = *import->buffer.data;
+    size_t *number = &import->thread_stream;
+    if (owner.cpu >= 0) {
+        owner.cpu = unit->cpu;
+        number = &import->unit_streams[unit - import->units.items];
+    }
+    if (!*number) {
+        struct trace_stream *stream =
+            perf_add_stream(import->file, &(struct perf_buffer){&owner, 1});
+        if (!stream)
+            return NULL;
+        stream->follows_context = owner.cpu >= 0;
+        *number = source->streams.count;
+    }
+    return &source->streams.items[*number - 1];
+}
+
+static bool add_piece(struct etm_import *import, const struct unit *unit, struct span bytes,
+                      uint64_t flags, struct error *err)
+{
+    struct trace_source *source = import->file->source;
+    struct trace_stream *stream = stream_for(import, unit);
+    if (!stream)
+        return error_no_memory(err);
+    /* A sink that wraps loses the start of a stretch, and one that stops loses the end. */
+    bool lost =
+        flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_COLLISION | PERF_AUX_FLAG_OVERWRITE);
+    bool wrapped = bytes.size >= 4 && !memcmp(bytes.data, "\xff\xff\xff\x7f", 4);
+    bool after_loss = stream->ends_in_loss || ((lost || wrapped) && stream->pieces.count);
+    if (!trace_source_begin_piece(source, stream, &unit->format, after_loss, err))
+        return false;
+    stream->ends_in_loss = lost;
+    if (flags & AUX_FLAG_UNFORMATTED)
+        return trace_source_append(source, stream, bytes, err);
+    struct coresight_splitter splitter = {.wanted = (uint8_t)unit->format.etm.traceidr};
+    return trace_source_append_frames(source, stream, &splitter, bytes, err);
+}
+
+/* With IDs given out per sink, the buffer's own CPU has the better claim to one. */
+static const struct unit *unit_of_id(const struct etm_import *import, uint32_t id, int32_t cpu)
+{
+    const struct unit *own = unit_of_cpu(import, cpu);
+    if (own && own->format.etm.traceidr == id)
+        return own;
+    VEC_EACH (unit, &import->units)
+        if (unit->format.etm.traceidr == id)
+            return unit;
+    return NULL;
+}
+
+/* One stretch in which the sink was on. Each is decoded afresh. */
+static bool add_stretch(struct etm_import *import, struct span bytes, int32_t cpu, uint64_t flags,
+                        struct error *err)
+{
+    if (flags & AUX_FLAG_UNFORMATTED) {
+        const struct unit *unit = unit_of_cpu(import, cpu);
+        return add_piece(import, unit ? unit : import->units.items, bytes, flags, err);
+    }
+    struct coresight_splitter survey = {0};
+    coresight_split(&survey, bytes, NULL);
+    for (uint32_t id = 0; id < CORESIGHT_ID_COUNT; id++) {
+        if (!survey.seen[id] || !coresight_id_is_valid(id))
+            continue;
+        const struct unit *unit = unit_of_id(import, id, cpu);
+        if (!unit)
+            trace_source_warn(import->file->source,
+                              "packets with a trace ID that no CPU has are left out");
+        else if (!add_piece(import, unit, bytes, flags, err))
+            return false;
+    }
+    return true;
+}
+
+/* The saved bytes that a notice speaks of. In snapshot mode its offset is where they end. */
+static struct span bytes_of_notice(struct etm_import *import, const struct perf_aux_notice *notice)
+{
+    bool ends_there = notice->flags & PERF_AUX_FLAG_OVERWRITE;
+    struct range wanted = range_at(notice->offset, notice->size);
+    if (ends_there)
+        wanted =
+            (struct range){notice->offset - min_u64(notice->size, notice->offset), notice->offset};
+    for (size_t i = import->first_data; i < import->buffer.count; i++) {
+        const struct perf_aux_data *data = &import->buffer.data[i];
+        struct range saved = range_at(data->offset, data->bytes.size);
+        bool in_next = i + 1 < import->buffer.count && data[1].offset > data->offset &&
+                       data[1].offset <= wanted.start;
+        struct range both = range_intersect(wanted, saved);
+        if (range_size(both) && !in_next) {
+            import->first_data = i;
+            return (struct span){data->bytes.data + (both.start - saved.start), range_size(both)};
+        }
+    }
+    return (struct span){0};
+}
+
+static bool add_buffer(struct etm_import *import, struct error *err)
+{
+    const struct perf_buffer *buffer = &import->buffer;
+    const uint8_t *done = NULL;
+    import->first_data = import->thread_stream = 0;
+    VEC_EACH (notice, &import->file->aux_notices) {
+        if (!perf_notice_concerns(notice, buffer))
+            continue;
+        struct span bytes = bytes_of_notice(import, notice);
+        if (!bytes.size || (done && bytes.data < done))
+            continue;
+        done = bytes.data + bytes.size;
+        int32_t cpu = buffer->data->cpu >= 0 ? buffer->data->cpu : notice->origin.cpu;
+        if (!add_stretch(import, bytes, cpu, notice->flags, err))
+            return false;
+    }
+    for (size_t i = 0; !done && i < buffer->count; i++)
+        if (!add_stretch(import, buffer->data[i].bytes, buffer->data->cpu, 0, err))
+            return false;
+    return true;
+}
+
+bool perf_build_etm_streams(struct perf_file *file, struct cursor info, struct error *err)
+{
+    SCOPED(etm_import_deinit) struct etm_import import = {.file = file};
+    if (!read_units(&import, info, err))
+        return false;
+    file->source->arch = arch_by_id(ARCH_AARCH64);
+    bool system_timer = true;
+    VEC_EACH (unit, &import.units)
+        system_timer &= unit->system_timer;
+    if (system_timer)
+        file->source->clock = file->clock;
+    /* Time stamps come after the instructions that they date: too late to choose their code. */
+    if (!process_table_forget_time(&file->source->table, err))
+        return false;
+    while (perf_next_buffer(file, &import.buffer))
+        if (!add_buffer(&import, err))
+            return false;
+    return true;
+}

@@ -1,0 +1,180 @@
+/* The Intel PT streams of a perf.data file. */
+#include "arch/arch.h"
+#include "model/scope.h"
+#include "record/import/perf_file.h"
+
+#include <stdio.h>
+
+/* The words of PERF_RECORD_AUXTRACE_INFO. Older versions of perf write fewer. */
+enum {
+    INFO_PMU_TYPE,
+    INFO_TIME_SHIFT,
+    INFO_TIME_MULTIPLIER,
+    INFO_TIME_ZERO,
+    INFO_HAS_TIME_ZERO,
+    INFO_TSC_BIT,
+    INFO_NO_RETURN_COMPRESSION_BIT,
+    INFO_SWITCH_SOURCE,
+    INFO_SNAPSHOT_MODE,
+    INFO_PER_CPU,
+    INFO_MTC_BIT,
+    INFO_MTC_PERIOD_BITS,
+    INFO_TSC_RATIO_NUMERATOR,
+    INFO_TSC_RATIO_DENOMINATOR,
+    INFO_CYC_BIT,
+    INFO_NOMINAL_RATIO,
+    INFO_WORDS,
+};
+
+#define CONFIG_EXPLICIT (UINT64_C(1) << 0) /* without it, branches are traced by default */
+#define CONFIG_BRANCH (UINT64_C(1) << 13)
+#define CONFIG_NO_TNT (UINT64_C(1) << 55)
+
+static struct trace_format format_of(const struct perf_file *file, const uint64_t *info,
+                                     uint64_t config)
+{
+    struct pt_settings pt = {
+        .nominal_ratio = (uint8_t)info[INFO_NOMINAL_RATIO],
+        .tsc_ratio_numerator = (uint32_t)info[INFO_TSC_RATIO_NUMERATOR],
+        .tsc_ratio_denominator = (uint32_t)info[INFO_TSC_RATIO_DENOMINATOR],
+        .cycles = config & info[INFO_CYC_BIT],
+    };
+    uint64_t period_bits = info[INFO_MTC_PERIOD_BITS];
+    if (period_bits)
+        pt.mtc_period = (config & period_bits) >> __builtin_ctzll(period_bits) & 0xf;
+
+    /* "GenuineIntel,6,78,3", or in later versions "GenuineIntel-6-4E-3". */
+    const char *vendor = "GenuineIntel";
+    if (!strncmp(file->cpuid, vendor, strlen(vendor))) {
+        char *at = (char *)file->cpuid + strlen(vendor);
+        int base = *at == '-' ? 16 : 10;
+        pt.family = (uint16_t)strtoul(at + !!*at, &at, 10);
+        pt.model = (uint8_t)strtoul(at + !!*at, &at, base);
+        pt.stepping = (uint8_t)strtoul(at + !!*at, &at, base);
+    }
+    return (struct trace_format){.protocol = TRACE_PT, .pt = pt};
+}
+
+/*
+ * A thread runs from its switch-in to the next thread's. Switch-outs are of no use: the kernel
+ * does not trace what it did not switch in, and a trace's clock lags a little.
+ */
+static bool add_switches(const struct perf_file *file, int32_t cpu, struct trace_stream *stream)
+{
+    VEC_EACH (record, &file->records) {
+        uint32_t type = record->header.type;
+        struct cursor body = cursor_over(record->body);
+        int32_t named = (int32_t)(cursor_u64(&body) >> 32);
+        bool out = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
+        struct cpu_switch change = {record->origin.time, record->origin.tid};
+        if (type == PERF_RECORD_ITRACE_START || (type == PERF_RECORD_SWITCH_CPU_WIDE && out))
+            change.tid = named;
+        else if ((type != PERF_RECORD_SWITCH && type != PERF_RECORD_SWITCH_CPU_WIDE) || out)
+            continue;
+        if (record->origin.cpu == cpu && !VEC_PUSH(&stream->switches, change))
+            return false;
+    }
+    return true;
+}
+
+/* Walks the offsets of one buffer after which the kernel lost data. */
+struct losses {
+    const struct perf_file *file;
+    const struct perf_buffer *buffer;
+    size_t next;
+};
+
+/* The first at or after `offset`, or UINT64_MAX. */
+static uint64_t loss_from(struct losses *losses, uint64_t offset)
+{
+    for (; losses->next < losses->file->aux_notices.count; losses->next++) {
+        const struct perf_aux_notice *notice = &losses->file->aux_notices.items[losses->next];
+        if ((notice->flags & PERF_AUX_FLAG_TRUNCATED) &&
+            perf_notice_concerns(notice, losses->buffer) && notice->offset + notice->size >= offset)
+            return notice->offset + notice->size;
+    }
+    return UINT64_MAX;
+}
+
+/*
+ * perf pads what it saves, and in snapshot mode saves some bytes twice. Either way the next
+ * entry's offset says where this one ends.
+ */
+static struct span own_bytes(const struct perf_buffer *buffer, size_t index)
+{
+    const struct perf_aux_data *data = &buffer->data[index];
+    struct span bytes = data->bytes;
+    if (index + 1 < buffer->count && data[1].offset > data->offset)
+        bytes.size = min_u64(bytes.size, data[1].offset - data->offset);
+    return bytes;
+}
+
+static bool add_pieces(struct perf_file *file, const struct perf_buffer *buffer,
+                       const struct trace_format *format, struct trace_stream *stream,
+                       struct error *err)
+{
+    struct losses losses = {file, buffer, 0};
+    uint64_t expected = UINT64_MAX;
+    for (size_t i = 0; i < buffer->count; i++) {
+        struct span bytes = own_bytes(buffer, i);
+        for (uint64_t at = buffer->data[i].offset; bytes.size;) {
+            if (at != expected &&
+                !trace_source_begin_piece(file->source, stream, format, stream->pieces.count, err))
+                return false;
+            uint64_t loss = loss_from(&losses, at + 1);
+            struct span part = {bytes.data, min_u64(bytes.size, loss - at)};
+            if (!trace_source_append(file->source, stream, part, err))
+                return false;
+            file_release(part);
+            at += part.size;
+            bytes = (struct span){bytes.data + part.size, bytes.size - part.size};
+            stream->ends_in_loss = at == loss;
+            expected = at == loss ? UINT64_MAX : at;
+        }
+    }
+    return true;
+}
+
+static bool records_have_times(const struct perf_file *file)
+{
+    return file->records.count && file->records.items[file->records.count - 1].origin.time;
+}
+
+bool perf_build_pt_streams(struct perf_file *file, struct cursor words, struct error *err)
+{
+    struct trace_source *source = file->source;
+    uint64_t info[INFO_WORDS];
+    for (size_t i = 0; i < INFO_WORDS; i++)
+        info[i] = cursor_u64(&words);
+    const struct perf_event_attr *attr = perf_file_event(file, info[INFO_PMU_TYPE]);
+    if (!attr)
+        return error_set(err, "it is damaged: no event describes its Intel PT trace");
+    if ((attr->config & (CONFIG_EXPLICIT | CONFIG_BRANCH)) == CONFIG_EXPLICIT ||
+        (attr->config & CONFIG_NO_TNT))
+        return error_set(err, "it was recorded without branches; leave out branch=0 and notnt");
+
+    source->arch = arch_by_id(ARCH_X86_64);
+    bool timed = (attr->config & info[INFO_TSC_BIT]) && info[INFO_TIME_MULTIPLIER];
+    if (timed)
+        source->clock = (struct trace_clock){info[INFO_TIME_MULTIPLIER], info[INFO_TIME_SHIFT] % 64,
+                                             info[INFO_TIME_ZERO]};
+    bool placed =
+        timed && info[INFO_HAS_TIME_ZERO] && !attr->use_clockid && records_have_times(file);
+    if (!placed && !process_table_forget_time(&source->table, err))
+        return false;
+
+    struct trace_format format = format_of(file, info, attr->config);
+    for (struct perf_buffer buffer = {0}; perf_next_buffer(file, &buffer);) {
+        int32_t cpu = buffer.data->cpu;
+        struct trace_stream *stream = perf_add_stream(file, &buffer);
+        if (!stream || (cpu >= 0 && placed && !add_switches(file, cpu, stream)))
+            return error_no_memory(err);
+        if (cpu >= 0 && (!placed || info[INFO_SWITCH_SOURCE] < 2))
+            trace_source_warn(source,
+                              "the file does not say which thread ran when, so threads may be "
+                              "mistaken; record with time stamps and --switch-events");
+        if (!add_pieces(file, &buffer, &format, stream, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,26 @@
+/* Big data kept in files and read through mappings, so that an import's memory stays bounded. */
+#pragma once
+
+#include "model/bytes.h"
+#include "model/error.h"
+
+/* Maps a whole regular file. An empty one yields an empty span. */
+MUST_CHECK bool file_map(const char *path, struct span *out, struct error *err);
+void file_unmap(struct span *bytes);
+/* These mapped bytes will not be read again soon. */
+void file_release(struct span bytes);
+
+/* A file without a name that is written once, in order, and then mapped. */
+struct spool {
+    int fd;
+    uint64_t size;
+    struct span bytes; /* after spool_map */
+};
+
+MUST_CHECK bool spool_init(struct spool *spool, const char *folder, struct error *err);
+/* Accepts a spool whose fd is -1. */
+void spool_deinit(struct spool *spool);
+MUST_CHECK bool spool_append(struct spool *spool, struct span bytes, struct error *err);
+/* Appends all that a descriptor has to give. */
+MUST_CHECK bool spool_append_from(struct spool *spool, int fd, struct error *err);
+MUST_CHECK bool spool_map(struct spool *spool, struct error *err);
