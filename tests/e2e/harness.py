@@ -174,4 +174,6 @@ class Recording:
 def record(*argv, options=(), into=None, **run_options):
     """Records a command, by default in the test's folder. `options` go to `yore record`."""
     path = Path(tempfile.mkdtemp(dir=into or Path.cwd())) / "run"
+    if interval := os.environ.get("YORE_TEST_INTERVAL"):
+        options = [*options, "--interval", interval]
     return Recording(path, yore("record", "-o", path, *options, "--", *argv, **run_options))
