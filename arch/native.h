@@ -14,6 +14,9 @@ struct native_registers {
 /* The number of a thread that is in no syscall; set at entry, it makes the kernel skip the call. */
 #define NATIVE_NO_SYSCALL UINT64_MAX
 
+/* Which argument of clone names the word for the new thread's id. */
+extern const size_t native_clone_child_tid_arg;
+
 /* These three need a thread in a ptrace stop, and leave the cause of a failure in errno. */
 MUST_CHECK bool native_registers_get(pid_t tid, struct native_registers *out);
 MUST_CHECK bool native_registers_set(pid_t tid, const struct native_registers *registers);
@@ -23,6 +26,9 @@ MUST_CHECK bool native_extended_get(pid_t tid, struct buffer *out);
 /* With an empty `extended`, only the leading arch.general_size bytes of *out mean anything. */
 void native_registers_export(const struct native_registers *registers, struct span extended,
                              struct registers *out);
+
+/* Compares what native_registers_export keeps. */
+bool native_same_registers(const struct native_registers *a, const struct native_registers *b);
 
 /* False for a thread that runs 32-bit code. */
 bool native_is_supported(const struct native_registers *registers);

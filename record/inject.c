@@ -1,6 +1,7 @@
 /* Making a stopped thread perform a syscall of ours. */
 #include "record/tracee.h"
 
+#include "arch/traps.h"
 #include "model/scope.h"
 
 #include <assert.h>
@@ -112,9 +113,7 @@ static bool run_call(struct tracee *tracee, const struct injected_call *call, in
     *result = native_syscall_result(&tracee->registers);
     if (ok && at_entry) {
         tracee->registers = saved;
-        native_aim_at_syscall(&tracee->registers,
-                              native_pc(&saved) - native_syscall_instruction().size,
-                              native_syscall_number(&saved));
+        native_rewind_syscall(&tracee->registers, native_syscall_number(&saved));
         tracee->registers_changed = true;
         ok = run_to(tracee, origin, &stop_put_off, err);
     }
@@ -122,6 +121,9 @@ static bool run_call(struct tracee *tracee, const struct injected_call *call, in
     /* At once, so that even a thread killed before it resumes dies with its own registers. */
     tracee->registers = saved;
     tracee->registers_changed = !native_registers_set(tracee->tid, &saved);
+    /* The kernel restarts an interrupted call only on its way through signal delivery. */
+    if (!at_entry && restart_is_asked(native_syscall_result(&saved)))
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     if (stop_put_off)
         kill(tracee->tid, SIGSTOP);
     return ok;

@@ -8,6 +8,7 @@
 
 #include "arch/native.h"
 #include "model/error.h"
+#include "model/syscall.h"
 
 /* The address space of a process, valid from one exec to the next. */
 struct tracee_memory {
@@ -85,7 +86,16 @@ MUST_CHECK bool tracee_inject(struct tracee *tracee, const struct injected_call 
 MUST_CHECK bool tracee_call(struct tracee *tracee, const struct injected_call *call,
                             int64_t *result, struct error *err);
 
-static inline bool syscall_failed(int64_t result)
+/* Results that the kernel turns into EINTR or another try before the program sees them. */
+enum {
+    RESTART_UNLESS_REFUSED = -512,
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_BY_CONTINUING = -516, /* with restart_syscall, from what the kernel has kept */
+};
+
+static inline bool restart_is_asked(int64_t result)
 {
-    return result < 0 && result >= -4095;
+    return (result >= RESTART_UNLESS_HANDLED && result <= RESTART_UNLESS_REFUSED) ||
+           result == RESTART_BY_CONTINUING;
 }

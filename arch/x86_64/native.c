@@ -23,6 +23,8 @@ static const uint8_t arg_words[SYSCALL_ARG_COUNT] = {
     AT(rdi), AT(rsi), AT(rdx), AT(r10), AT(r8), AT(r9),
 };
 
+const size_t native_clone_child_tid_arg = 3;
+
 bool native_registers_get(pid_t tid, struct native_registers *out)
 {
     return ptrace(PTRACE_GETREGS, tid, NULL, out) == 0;
@@ -60,6 +62,17 @@ void native_registers_export(const struct native_registers *registers, struct sp
     to->gs_base = from->gs_base;
     if (extended.size)
         x86_registers_from_xsave(to, extended.data);
+}
+
+bool native_same_registers(const struct native_registers *a, const struct native_registers *b)
+{
+    for (size_t i = 0; i < X86_GPR_COUNT; i++)
+        if (a->words[gpr_words[i]] != b->words[gpr_words[i]])
+            return false;
+    const struct user_regs_struct *one = x86_native_const(a);
+    const struct user_regs_struct *other = x86_native_const(b);
+    return one->rip == other->rip && !((one->eflags ^ other->eflags) & X86_USER_FLAGS) &&
+           one->fs_base == other->fs_base && one->gs_base == other->gs_base;
 }
 
 bool native_is_supported(const struct native_registers *registers)

@@ -1,0 +1,47 @@
+/* What the recorder must know of this machine's instructions, traps and signal frames. */
+#pragma once
+
+#include "arch/native.h"
+#include "model/error.h"
+
+#define NATIVE_MAX_INSTRUCTION 16
+
+/* The CPU as programs will see it at `level`. With *must_pin they have to stay on the core that the
+ * caller runs on. out->details points into `storage`. */
+MUST_CHECK bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
+                                    bool *must_pin, struct error *err);
+/* The value that a new program must find in its auxiliary vector, for the kernel's. */
+uint64_t native_auxv_value(const struct cpu_info *cpu, uint64_t type, uint64_t value);
+
+/* A syscall of two arguments that makes instructions trap in the calling thread, or stop to. */
+struct trap_switch {
+    uint64_t number;
+    uint64_t option;
+    uint64_t on;
+    uint64_t off;
+    bool survives_exec;
+};
+
+/* NULL past the last that this CPU needs. */
+const struct trap_switch *native_trap_switch(const struct cpu_info *cpu, size_t index);
+/* If `code` begins with an instruction that those switches trap, performs it on *registers. */
+bool native_emulate(const struct cpu_info *cpu, struct span code,
+                    struct native_registers *registers, uint64_t outputs[4]);
+
+enum instruction_kind {
+    INSTRUCTION_PLAIN,
+    INSTRUCTION_REPEATED,    /* it can be interrupted half done */
+    INSTRUCTION_UNSTEPPABLE, /* it enters the kernel, or would notice a single step */
+};
+
+enum instruction_kind native_classify(struct span code, size_t *length);
+/* Sets the thread's one hardware breakpoint, or clears it for address 0. */
+MUST_CHECK bool native_break_at(pid_t tid, vaddr address);
+
+/* The most that the kernel puts on a stack for a handler, counted from the stack pointer. */
+size_t native_signal_frame_limit(void);
+/* The size of the frame that `stack`, read from a new handler's stack pointer, begins with. */
+size_t native_signal_frame_size(struct span stack, vaddr sp);
+
+/* Rewinds the thread to its syscall instruction, as the kernel does to restart a call. */
+void native_rewind_syscall(struct native_registers *registers, uint64_t number);

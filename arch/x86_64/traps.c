@@ -1,0 +1,167 @@
+#include "arch/traps.h"
+
+#ifdef __x86_64__
+
+#include "arch/x86_64/cpuid.h"
+#include "arch/x86_64/native.h"
+#include "arch/x86_64/registers.h"
+
+#include <Zydis/Zydis.h>
+#include <asm/prctl.h>
+#include <elf.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <x86intrin.h>
+
+#define RED_ZONE_BYTES 128
+#define RESUME_FLAG UINT64_C(0x10000)
+#define DEBUG_CONTROL 7
+#define DEBUG_ENABLE_FIRST 1UL
+/* Where the kernel describes the XSAVE area of a frame, in the unused end of its legacy part. */
+#define FRAME_SOFTWARE_BYTES 464
+#define FXSAVE_BYTES 512
+
+bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
+                         bool *must_pin, struct error *err)
+{
+    *must_pin = !x86_cpuid_can_fault();
+    return x86_cpu_describe(level, !*must_pin, storage, out, err);
+}
+
+uint64_t native_auxv_value(const struct cpu_info *cpu, uint64_t type, uint64_t value)
+{
+    return type == AT_HWCAP2 && x86_cpuid_is_logged(cpu) ? x86_hwcap2(value) : value;
+}
+
+const struct trap_switch *native_trap_switch(const struct cpu_info *cpu, size_t index)
+{
+    static const struct trap_switch switches[] = {
+        {SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, PR_TSC_ENABLE, true},
+        {SYS_arch_prctl, ARCH_SET_CPUID, 0, 1, false},
+    };
+    size_t count = x86_cpuid_is_logged(cpu) ? COUNT_OF(switches) : 1;
+    return index < count ? &switches[index] : NULL;
+}
+
+static bool decode(struct span code, ZydisDecodedInstruction *out)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, out));
+}
+
+static void put_timestamp(struct user_regs_struct *registers, uint64_t ticks)
+{
+    registers->rax = (uint32_t)ticks;
+    registers->rdx = ticks >> 32;
+}
+
+bool native_emulate(const struct cpu_info *cpu, struct span code,
+                    struct native_registers *registers, uint64_t outputs[4])
+{
+    struct user_regs_struct *native = x86_native(registers);
+    ZydisDecodedInstruction instruction;
+    if (!decode(code, &instruction))
+        return false;
+
+    unsigned core;
+    switch (instruction.mnemonic) {
+    case ZYDIS_MNEMONIC_RDTSC:
+        put_timestamp(native, __rdtsc());
+        break;
+    case ZYDIS_MNEMONIC_RDTSCP:
+        put_timestamp(native, __rdtscp(&core));
+        native->rcx = core;
+        break;
+    case ZYDIS_MNEMONIC_CPUID:
+        x86_cpuid_lookup(cpu, (uint32_t)native->rax, (uint32_t)native->rcx, outputs);
+        native->rax = outputs[0];
+        native->rbx = outputs[1];
+        native->rcx = outputs[2];
+        native->rdx = outputs[3];
+        break;
+    default:
+        return false;
+    }
+    outputs[0] = native->rax;
+    outputs[1] = native->rbx;
+    outputs[2] = native->rcx;
+    outputs[3] = native->rdx;
+    native->rip += instruction.length;
+    native->eflags &= ~RESUME_FLAG;
+    return true;
+}
+
+enum instruction_kind native_classify(struct span code, size_t *length)
+{
+    ZydisDecodedInstruction instruction;
+    if (!decode(code, &instruction))
+        return INSTRUCTION_UNSTEPPABLE;
+    *length = instruction.length;
+    if (instruction.attributes &
+        (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
+        return INSTRUCTION_REPEATED;
+
+    switch (instruction.mnemonic) {
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_INT:
+    case ZYDIS_MNEMONIC_INT1:
+    case ZYDIS_MNEMONIC_INT3:
+    case ZYDIS_MNEMONIC_IRETQ:
+    case ZYDIS_MNEMONIC_PUSHF:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+    case ZYDIS_MNEMONIC_POPF:
+    case ZYDIS_MNEMONIC_POPFQ:
+        return INSTRUCTION_UNSTEPPABLE;
+    default:
+        return INSTRUCTION_PLAIN;
+    }
+}
+
+static bool set_debug_register(pid_t tid, size_t index, uint64_t value)
+{
+    size_t offset = offsetof(struct user, u_debugreg) + index * sizeof(uint64_t);
+    return ptrace(PTRACE_POKEUSER, tid, offset, value) == 0;
+}
+
+bool native_break_at(pid_t tid, vaddr address)
+{
+    if (!address)
+        return set_debug_register(tid, DEBUG_CONTROL, 0);
+    return set_debug_register(tid, 0, address) &&
+           set_debug_register(tid, DEBUG_CONTROL, DEBUG_ENABLE_FIRST);
+}
+
+size_t native_signal_frame_limit(void)
+{
+    const size_t alignment = 64;
+    return RED_ZONE_BYTES + x86_xsave_size() + sizeof(ucontext_t) + 2 * alignment;
+}
+
+/* The return address, the context and the siginfo come first; the XSAVE area lies above them. */
+size_t native_signal_frame_size(struct span stack, vaddr sp)
+{
+    struct cursor context = cursor_over(stack);
+    cursor_take(&context, sizeof(vaddr) + offsetof(ucontext_t, uc_mcontext.fpregs));
+    uint64_t area = cursor_u64(&context) - sp;
+
+    struct cursor description = cursor_over(stack);
+    cursor_take(&description, area + FRAME_SOFTWARE_BYTES);
+    uint32_t magic = cursor_u32(&description);
+    uint32_t size = cursor_u32(&description);
+    if (context.failed || description.failed)
+        return stack.size;
+    return min_u64(stack.size, area + (magic == FP_XSTATE_MAGIC1 ? size : FXSAVE_BYTES));
+}
+
+void native_rewind_syscall(struct native_registers *registers, uint64_t number)
+{
+    native_aim_at_syscall(registers, native_pc(registers) - native_syscall_instruction().size,
+                          number);
+}
+
+#endif

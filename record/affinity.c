@@ -1,0 +1,86 @@
+#include "record/affinity.h"
+
+#define QUICK_STOP_NS (400 * NS_PER_US)
+#define QUICK_STOPS_TO_PIN 2
+#define UNPIN_AFTER_NS (2 * NS_PER_MS)
+
+static bool keep_to_core(pid_t tid, int core)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(core, &set);
+    return sched_setaffinity(tid, sizeof set, &set) == 0;
+}
+
+void affinity_init(struct tracer *tracer)
+{
+    tracer->core = sched_getcpu();
+    if (tracer->core < 0 || tracer->core >= CPU_SETSIZE || !keep_to_core(0, tracer->core))
+        tracer->core = -1;
+}
+
+static void pin(struct thread *thread)
+{
+    const struct tracer *tracer = thread->process->tracer;
+    pid_t tid = thread->tracee.tid;
+    if (thread->pinned || tracer->core < 0 ||
+        sched_getaffinity(tid, sizeof thread->affinity, &thread->affinity) != 0)
+        return;
+    if (tracer->must_pin || CPU_ISSET(tracer->core, &thread->affinity))
+        thread->pinned = keep_to_core(tid, tracer->core);
+}
+
+void affinity_restore(struct thread *thread)
+{
+    if (thread->pinned)
+        sched_setaffinity(thread->tracee.tid, sizeof thread->affinity, &thread->affinity);
+    thread->pinned = false;
+    thread->quick_stops = 0;
+}
+
+void affinity_admit(struct thread *thread)
+{
+    if (thread->process->tracer->must_pin)
+        pin(thread);
+}
+
+void affinity_note_stop(struct thread *thread)
+{
+    if (thread->process->tracer->now_ns - thread->resumed_ns > QUICK_STOP_NS)
+        thread->quick_stops = 0;
+    else if (++thread->quick_stops >= QUICK_STOPS_TO_PIN && !thread->call.active)
+        pin(thread);
+}
+
+uint64_t affinity_review(struct thread *thread)
+{
+    const struct tracer *tracer = thread->process->tracer;
+    if (!thread->pinned || tracer->must_pin)
+        return NEVER;
+    if (tracer->now_ns < thread->resumed_ns + UNPIN_AFTER_NS)
+        return thread->resumed_ns + UNPIN_AFTER_NS;
+    affinity_restore(thread);
+    return NEVER;
+}
+
+static struct thread *subject_of_call(struct thread *thread)
+{
+    pid_t tid = (pid_t)thread->call.args[0];
+    struct thread *subject =
+        tid ? map_get(&thread->process->tracer->threads, (uint64_t)tid) : thread;
+    return subject && subject->process ? subject : NULL;
+}
+
+void affinity_call_entry(struct thread *thread)
+{
+    struct thread *subject = subject_of_call(thread);
+    if (subject)
+        affinity_restore(subject);
+}
+
+void affinity_call_exit(struct thread *thread)
+{
+    struct thread *subject = subject_of_call(thread);
+    if (subject && subject->process->phase == PROCESS_RECORDED)
+        affinity_admit(subject);
+}

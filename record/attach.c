@@ -1,0 +1,223 @@
+#include "record/attach.h"
+
+#include "record/affinity.h"
+#include "record/image.h"
+#include "record/process.h"
+#include "record/procfs.h"
+#include "record/restart.h"
+#include "record/schedule.h"
+#include "record/scratch.h"
+#include "record/segment.h"
+#include "record/signals.h"
+#include "record/stepping.h"
+#include "record/traps.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <linux/rseq.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool explain_refusal(pid_t tid, const struct procfs_status *status, struct error *err)
+{
+    if (status->tracer)
+        return error_set(err, "cannot attach to %d: process %d traces it already", tid,
+                         status->tracer);
+    return error_set(err,
+                     "cannot attach to %d: permission denied. It must be a process of yours, not "
+                     "setuid, and /proc/sys/kernel/yama/ptrace_scope must be 0; or run as root",
+                     tid);
+}
+
+static bool seize_thread(struct process *process, pid_t tid, struct error *err)
+{
+    if (ptrace(PTRACE_SEIZE, tid, NULL, tracer_ptrace_options()) != 0) {
+        struct procfs_status status;
+        bool excused = errno == ESRCH || !procfs_status(tid, &status) || status.state == 'Z' ||
+                       status.state == 'X' || status.tracer == getpid();
+        return excused || explain_refusal(tid, &status, err);
+    }
+    struct thread *thread = thread_find_or_create(process->tracer, tid);
+    if (!thread || !process_adopt(process, thread, process->pid))
+        return error_no_memory(err);
+    thread_interrupt(thread);
+    return true;
+}
+
+static bool seize_listed(struct process *process, struct error *err)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
+    DIR *folder = opendir(path);
+    bool ok = true;
+    for (struct dirent *entry; ok && folder && (entry = readdir(folder));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (tid && !map_get(&process->tracer->threads, (uint64_t)tid))
+            ok = seize_thread(process, tid, err);
+    }
+    if (folder)
+        closedir(folder);
+    return ok;
+}
+
+bool attach_seize(struct tracer *tracer, pid_t pid, struct error *err)
+{
+    struct procfs_status status;
+    if (!procfs_status(pid, &status))
+        return error_set(err, "cannot attach to %d: there is no such process", pid);
+    if (status.group == tracer->front || status.group == getpid())
+        return error_set(err, "cannot attach to %d: that is this recorder", pid);
+    struct process *process = process_create(tracer, status.group, status.parent);
+    if (!process)
+        return error_no_memory(err);
+    tracer->root = process->pid;
+    process->joining = true;
+    process->own_filter = status.has_filter;
+
+    /* A thread not yet seized can make another behind our back. */
+    size_t known;
+    do {
+        known = process->threads.count;
+        if (!seize_listed(process, err))
+            return false;
+    } while (process->threads.count != known);
+    return known || error_set(err, "cannot attach to %d: it has ended", pid);
+}
+
+static bool unregister_rseq(struct thread *thread, struct error *err)
+{
+    struct __ptrace_rseq_configuration rseq;
+    if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->tracee.tid, sizeof rseq, &rseq) <= 0 ||
+        !rseq.rseq_abi_pointer)
+        return true;
+    struct injected_call call = {
+        .number = SYS_rseq,
+        .args = {rseq.rseq_abi_pointer, rseq.rseq_abi_size, RSEQ_FLAG_UNREGISTER, rseq.signature},
+    };
+    if (!tracee_call(&thread->tracee, &call, NULL, err))
+        return false;
+    thread->rseq = call;
+    thread->rseq.args[2] = 0;
+    return true;
+}
+
+static bool find_tid_word(struct thread *thread, struct error *err)
+{
+    struct injected_call call = {
+        .number = SYS_prctl,
+        .args = {PR_GET_TID_ADDRESS},
+        .data = &thread->tid_word,
+        .data_size = sizeof thread->tid_word,
+        .data_arg = 1,
+    };
+    int64_t result = 0;
+    bool ok = tracee_inject(&thread->tracee, &call, &result, err);
+    thread->tid_word_unknown = result != 0;
+    return ok;
+}
+
+/* A thread caught at the entry of a call goes back before it, where the log can pick it up. */
+static bool back_out_of_entry(struct thread *thread, struct error *err)
+{
+    struct tracee *tracee = &thread->tracee;
+    if (!tracee->in_syscall)
+        return true;
+    struct native_registers before = tracee->registers;
+    native_set_syscall_number(&tracee->registers, NATIVE_NO_SYSCALL);
+    tracee->registers_changed = true;
+    while (tracee->stop != TRACEE_AT_EXIT) {
+        tracee_resume(tracee, PTRACE_SYSCALL);
+        if (!tracee_wait(tracee, err))
+            return false;
+    }
+    tracee->registers = before;
+    native_aim_at_syscall(&tracee->registers,
+                          native_pc(&before) - native_syscall_instruction().size,
+                          native_syscall_number(&before));
+    tracee->registers_changed = true;
+    return true;
+}
+
+static bool take_over(struct thread *thread, struct error *err)
+{
+    struct call *call = &thread->call;
+    signals_read_mask(thread);
+    if (!back_out_of_entry(thread, err) ||
+        !stepping_leave(thread, address_space_vdso(thread->process->space), err) ||
+        !unregister_rseq(thread, err) || !find_tid_word(thread, err) || !traps_arm(thread, err))
+        return false;
+    affinity_admit(thread);
+    thread_read_name(thread);
+    thread_rest(thread);
+    call->continued_number = native_syscall_number(&thread->view);
+    call->continuable = native_syscall_result(&thread->view) == RESTART_BY_CONTINUING &&
+                        call->continued_number != SYS_restart_syscall;
+    restart_rewind_view(thread);
+    return thread_capture(thread, err) && schedule_enqueue(thread, err);
+}
+
+static struct thread *first_live(const struct process *process)
+{
+    VEC_EACH (thread, &process->threads)
+        if ((*thread)->state != THREAD_EXITED)
+            return *thread;
+    return NULL;
+}
+
+bool attach_begin(struct process *process, struct error *err)
+{
+    struct thread *first = first_live(process);
+    process->joining = false;
+    if (!image_open(first, err) || !signals_read_handler(first, SIGSEGV, err) ||
+        !signals_read_handler(first, SIGTRAP, err))
+        return false;
+    VEC_EACH (thread, &process->threads)
+        if ((*thread)->state != THREAD_EXITED && !take_over(*thread, err))
+            return false;
+    if (!address_space_patch_vdso(process->space, err))
+        return false;
+    process->phase = PROCESS_RECORDED;
+    process->current_tid = first->tracee.tid;
+    process->paused = true;
+    return segment_cut(process, SEGMENT_NONE, err);
+}
+
+/* The scratch of an interrupted sleep stays mapped: the kernel has kept its address. */
+static void clean_up(struct process *process, struct thread *first)
+{
+    struct error err;
+    bool out_of_vdso = process->space;
+    VEC_EACH (slot, &process->threads) {
+        struct thread *thread = *slot;
+        if (thread->state == THREAD_EXITED)
+            continue;
+        signals_read_mask(thread);
+        out_of_vdso =
+            out_of_vdso && stepping_leave(thread, address_space_vdso(process->space), &err);
+        if (thread->rseq.number && tracee_call(&thread->tracee, &thread->rseq, NULL, &err))
+            thread->rseq.number = 0;
+        if (native_syscall_result(&thread->tracee.registers) != RESTART_BY_CONTINUING)
+            scratch_release(thread);
+    }
+    if (scratch_vacate(first, (struct range){0, UINT64_MAX}, &err) && out_of_vdso)
+        address_space_restore(process->space);
+}
+
+void attach_detach(struct process *process)
+{
+    struct thread *first = first_live(process);
+    if (!first)
+        return;
+    clean_up(process, first);
+    address_space_destroy(&process->space);
+    while (process->threads.count) {
+        struct thread *thread = process->threads.items[process->threads.count - 1];
+        if (thread_is_stopped(thread))
+            tracee_resume(&thread->tracee, PTRACE_DETACH);
+        thread_destroy(process->tracer, thread);
+    }
+}

@@ -1,0 +1,10 @@
+/* Taking hold of a running process, and letting go of it. */
+#pragma once
+
+#include "record/tracer.h"
+
+/* Seizes every thread, and asks each to stop. */
+MUST_CHECK bool attach_seize(struct tracer *tracer, pid_t pid, struct error *err);
+/* These two need all threads stopped. Detaching frees them. */
+MUST_CHECK bool attach_begin(struct process *process, struct error *err);
+void attach_detach(struct process *process);

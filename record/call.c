@@ -1,0 +1,269 @@
+#include "record/call.h"
+
+#include "arch/arch.h"
+#include "record/intercept.h"
+#include "record/process.h"
+#include "record/restart.h"
+#include "record/schedule.h"
+#include "record/scratch.h"
+#include "record/segment.h"
+#include "record/signals.h"
+
+#include <errno.h>
+
+/* A lone thread's larger buffers are filled in place, at the price of no snapshot meanwhile. */
+#define CHEAP_SCRATCH_BYTES (UINT64_C(32) << 10)
+
+static size_t read_memory(void *context, vaddr address, void *out, size_t size)
+{
+    const struct process *process = context;
+    return tracee_read_some(&process->memory, address, out, size);
+}
+
+static size_t write_memory(void *context, vaddr address, const void *data, size_t size)
+{
+    const struct process *process = context;
+    return tracee_write(&process->memory, address, data, size) ? size : 0;
+}
+
+static uint64_t writable_bytes(void *context, struct range range)
+{
+    const struct process *process = context;
+    struct mapping mapping;
+    vaddr at = range.start;
+    while (at < range.end && process->space && address_space_find(process->space, at, &mapping) &&
+           (mapping.access & MAPPING_WRITE))
+        at = mapping.range.end;
+    return min_u64(at, range.end) - range.start;
+}
+
+static struct syscall_memory memory_of(struct process *process)
+{
+    return (struct syscall_memory){read_memory, write_memory, writable_bytes, process};
+}
+
+/* True if it continues the call before it. */
+static bool begin(struct thread *thread)
+{
+    struct call *call = &thread->call;
+    const struct native_registers *registers = &thread->tracee.registers;
+    thread_rest(thread);
+    call->active = true;
+    call->logged = call->skipped = false;
+    call->child = 0;
+    call->started_ns = thread->process->tracer->now_ns;
+    call->number = native_syscall_number(registers);
+    call->pc = native_pc(registers);
+    for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
+        call->args[i] = call->kernel_args[i] = native_syscall_arg(registers, i);
+
+    const struct syscall_info *info = arch_host()->syscall_by_number(call->number);
+    call->id = info ? info->id : SYSCALL_UNKNOWN;
+    bool continues = call->id == SYSCALL_RESTART_SYSCALL && call->continuable;
+    if (continues)
+        info = arch_host()->syscall_by_number(call->continued_number);
+    else
+        call->continued_number = call->number;
+    call->continuable = false;
+    call->redirected &= continues;
+
+    struct syscall_memory memory = memory_of(thread->process);
+    syscall_call_begin(&call->outputs, info, call->args, &memory);
+    call->opaque = !call->outputs.described || (call->id == SYSCALL_RESTART_SYSCALL && !continues);
+    call->exclusive =
+        !(call->outputs.may_block || call->opaque) || address_space_changed_by(call->number);
+    return continues;
+}
+
+static bool redirect(struct thread *thread, bool continues, struct error *err)
+{
+    struct call *call = &thread->call;
+    struct process *process = thread->process;
+    uint64_t size = call->exclusive || call->opaque ? 0 : syscall_call_scratch_size(&call->outputs);
+    bool alone = process->threads.count == 1 && !process->has_shared;
+    call->in_place = size != 0;
+    if (!size || (continues ? !call->redirected : alone && size > CHEAP_SCRATCH_BYTES))
+        return true;
+    if (!scratch_reserve(thread, size, err))
+        return false;
+
+    struct syscall_memory memory = memory_of(process);
+    call->redirected =
+        range_size(call->scratch) >= size &&
+        syscall_call_redirect(&call->outputs, call->scratch.start, &memory, call->kernel_args);
+    call->in_place = !call->redirected;
+    return true;
+}
+
+static void put_args(struct thread *thread, const uint64_t args[SYSCALL_ARG_COUNT])
+{
+    if (memcmp(thread->call.args, thread->call.kernel_args, sizeof thread->call.args) == 0)
+        return;
+    for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
+        native_set_syscall_arg(&thread->tracee.registers, i, args[i]);
+    thread->tracee.registers_changed = true;
+}
+
+static bool prepare(struct thread *thread, bool continues, struct error *err)
+{
+    struct call *call = &thread->call;
+    struct process *process = thread->process;
+    if (!scratch_vacate(thread, address_space_claim(call->number, call->args), err) ||
+        !redirect(thread, continues, err) ||
+        !address_space_before_syscall(process->space, call->number, call->kernel_args, err))
+        return false;
+    restart_shorten_timeout(thread);
+    if (!call->exclusive && !thread_capture(thread, err))
+        return false;
+    if (call->opaque) {
+        call_log_blocked(thread);
+        return segment_cut(process, SEGMENT_AT_REST, err);
+    }
+    return true;
+}
+
+bool call_enter(struct thread *thread, struct error *err)
+{
+    struct call *call = &thread->call;
+    if (!thread_absorb_interrupt(thread, err))
+        return false;
+    signals_release(thread);
+    bool continues = begin(thread);
+    if (!intercept_entry(thread, err))
+        return false;
+
+    if (call->skipped) {
+        call->opaque = false;
+        call->exclusive = true;
+        native_set_syscall_number(&thread->tracee.registers, NATIVE_NO_SYSCALL);
+        thread->tracee.registers_changed = true;
+    } else if (thread->process->phase == PROCESS_RECORDED && !prepare(thread, continues, err)) {
+        return false;
+    }
+    put_args(thread, call->kernel_args);
+    call->submitted = true;
+    thread_resume(thread);
+    return true;
+}
+
+static void log_call(struct thread *thread, struct event *event)
+{
+    struct process *process = thread->process;
+    event->syscall.number = thread->call.number;
+    event->syscall.pc = thread->call.pc;
+    memcpy(event->syscall.args, thread->call.args, sizeof event->syscall.args);
+    segment_log(process, event);
+
+    if (!process->descriptors_noted) {
+        struct event_sink sink = segment_sink(process);
+        syscall_note_descriptors(thread->tracee.tid, &sink);
+        process->descriptors_noted = true;
+    }
+}
+
+void call_log_blocked(struct thread *thread)
+{
+    struct call *call = &thread->call;
+    if (call->logged)
+        return;
+    call->logged = true;
+    log_call(thread, &(struct event){.kind = EVENT_SYSCALL,
+                                     .time_ns = call->started_ns,
+                                     .syscall = {.result = -ENOSYS, .blocked = true}});
+    struct syscall_memory memory = memory_of(thread->process);
+    struct event_sink sink = segment_sink(thread->process);
+    syscall_call_blocked(&call->outputs, &memory, &sink);
+}
+
+void call_log_unseen(struct thread *thread)
+{
+    begin(thread);
+    call_log_blocked(thread);
+}
+
+void call_log_result(struct thread *thread, int64_t result)
+{
+    const struct call *call = &thread->call;
+    uint64_t now_ns = thread->process->tracer->now_ns;
+    struct event event = {
+        .kind = call->logged ? EVENT_RETURN : EVENT_SYSCALL,
+        .time_ns = call->logged ? now_ns : call->started_ns,
+        .syscall = {.result = result,
+                    .duration_ns = max_u64(call->returned_ns, call->started_ns) - call->started_ns},
+    };
+    log_call(thread, &event);
+}
+
+/* Makes the registers what the program would have had without us. */
+static int64_t restore_registers(struct thread *thread)
+{
+    struct call *call = &thread->call;
+    put_args(thread, call->args);
+    if (call->skipped) {
+        native_set_syscall_number(&thread->tracee.registers, call->number);
+        native_set_syscall_result(&thread->tracee.registers, call->answer);
+        thread->tracee.registers_changed = true;
+    }
+    return native_syscall_result(&thread->tracee.registers);
+}
+
+static bool deliver_outputs(struct thread *thread, int64_t result)
+{
+    struct call *call = &thread->call;
+    struct syscall_memory memory = memory_of(thread->process);
+    struct event_sink sink = segment_sink(thread->process);
+    bool ok = syscall_call_finish(&call->outputs, result, &memory, &sink);
+    call->active = call->submitted = false;
+    call->continuable = result == RESTART_BY_CONTINUING && !call->opaque;
+    if (!call->continuable)
+        scratch_release(thread);
+    return ok;
+}
+
+static bool log_registers(struct thread *thread, int64_t result, struct error *err)
+{
+    struct native_registers expected = thread->view;
+    native_set_syscall_result(&expected, result);
+    bool returns_from_handler = thread->call.id == SYSCALL_RT_SIGRETURN;
+    bool changed =
+        returns_from_handler || !native_same_registers(&expected, &thread->tracee.registers);
+
+    if (!returns_from_handler)
+        restart_hide_interruption(thread);
+    thread_rest(thread);
+    changed |= restart_rewind_view(thread);
+    return !changed || thread->call.opaque ||
+           segment_log_registers(thread, returns_from_handler, err);
+}
+
+bool call_exit(struct thread *thread, struct error *err)
+{
+    struct call *call = &thread->call;
+    struct process *process = thread->process;
+    int64_t result = restore_registers(thread);
+    call_log_result(thread, result);
+    if (!deliver_outputs(thread, result))
+        return error_no_memory(err);
+    if (!log_registers(thread, result, err))
+        return false;
+
+    if (call->opaque) {
+        if (!segment_cut(process, SEGMENT_REPLACED, err))
+            return false;
+    } else if (!call->skipped &&
+               !address_space_after_syscall(process->space, thread->tracee.tid, call->number,
+                                            call->kernel_args, result, err)) {
+        return false;
+    }
+    if (call->opaque || address_space_changed_by(call->number))
+        schedule_find_sharers(process);
+    return intercept_exit(thread, result, err);
+}
+
+void call_abandon(struct thread *thread)
+{
+    struct call *call = &thread->call;
+    if (call->submitted)
+        deliver_outputs(thread, restore_registers(thread));
+    call->active = false;
+}

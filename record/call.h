@@ -1,0 +1,25 @@
+/* A syscall of the program's, from its entry to its exit. */
+#pragma once
+
+#include "record/tracer.h"
+
+/* The holder stands at an entry. Resumes it. */
+MUST_CHECK bool call_enter(struct thread *thread, struct error *err);
+/* Logs the holder's call as blocked, unless that is done. */
+void call_log_blocked(struct thread *thread);
+/* Logs the result, as the call's return if it was logged as blocked. */
+void call_log_result(struct thread *thread, int64_t result);
+/* The holder stands at the exit. Logs all that the call did, and leaves the thread at rest. */
+MUST_CHECK bool call_exit(struct thread *thread, struct error *err);
+/* Gives the program the arguments and output of a call that has returned, and logs nothing. */
+void call_abandon(struct thread *thread);
+
+/* For a holder that was killed on its way into a call that we have not seen. */
+void call_log_unseen(struct thread *thread);
+
+/* Before the call is resumed: the kernel will not see it. */
+static inline void call_answer(struct call *call, int64_t result)
+{
+    call->skipped = true;
+    call->answer = result;
+}

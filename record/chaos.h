@@ -1,0 +1,12 @@
+/* Schedules that make rare interleavings common. */
+#pragma once
+
+#include "record/tracer.h"
+
+uint64_t chaos_slice(struct tracer *tracer);
+/* Whether the holder gives way at this syscall. */
+bool chaos_wants_switch(struct process *process);
+/* Where the thread joins the queue. May also hold it back for a while. */
+size_t chaos_queue_place(struct thread *thread);
+/* How many instructions the holder runs before it is preempted, or 0 to leave that to the clock. */
+unsigned chaos_steps(struct thread *thread);

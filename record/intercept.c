@@ -1,0 +1,133 @@
+#include "record/intercept.h"
+
+#include "record/affinity.h"
+#include "record/call.h"
+#include "record/clone.h"
+#include "record/death.h"
+#include "record/image.h"
+#include "record/segment.h"
+#include "record/signals.h"
+#include "record/traps.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+/* Through these the kernel would change the program's state outside any syscall. Programs expect
+ * them to be missing, and fall back. */
+static const struct refusal {
+    enum syscall_id id;
+    int error;
+    const char *warning;
+} refusals[] = {
+    {SYSCALL_RSEQ, ENOSYS, NULL},
+    {SYSCALL_PKEY_ALLOC, ENOSPC, NULL},
+    {SYSCALL_IO_URING_SETUP, ENOSYS,
+     "io_uring cannot be recorded: the program was told that the kernel lacks it (ENOSYS)"},
+    {SYSCALL_USERFAULTFD, ENOSYS,
+     "userfaultfd cannot be recorded: the program was told that the kernel lacks it (ENOSYS)"},
+    {SYSCALL_IO_SETUP, ENOSYS,
+     "Linux AIO cannot be recorded: the program was told that the kernel lacks it (ENOSYS)"},
+};
+
+static void refuse_unrecordable(struct thread *thread)
+{
+    struct tracer *tracer = thread->process->tracer;
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        if (refusals[i].id != thread->call.id)
+            continue;
+        call_answer(&thread->call, -refusals[i].error);
+        if (refusals[i].warning)
+            tracer_warn(tracer, "%s", refusals[i].warning);
+    }
+    /* It would shut us out of the process, and of its children. */
+    if (thread->call.id == SYSCALL_PRCTL && thread->call.args[0] == PR_SET_DUMPABLE &&
+        thread->call.args[1] == 0)
+        call_answer(&thread->call, 0);
+    bool off;
+    if (traps_switched_by(thread, &off))
+        call_answer(&thread->call, off ? 0 : -EINVAL);
+}
+
+/* Read at the entry, as the call may write the old action over the new. */
+static void note_handler(struct thread *thread)
+{
+    struct process *process = thread->process;
+    const uint64_t *args = thread->call.args;
+    vaddr handler;
+    if ((args[0] != SIGSEGV && args[0] != SIGTRAP) || !args[1] || thread_is_guest(thread) ||
+        !tracee_read(&process->memory, args[1], &handler, sizeof handler))
+        return;
+    *(args[0] == SIGSEGV ? &process->segv_handler : &process->trap_handler) = handler;
+}
+
+bool intercept_entry(struct thread *thread, struct error *err)
+{
+    thread->just_returned = false;
+    refuse_unrecordable(thread);
+    switch (thread->call.id) {
+    case SYSCALL_CLONE:
+    case SYSCALL_CLONE3:
+    case SYSCALL_FORK:
+    case SYSCALL_VFORK:
+        return clone_entry(thread, err);
+    case SYSCALL_EXECVE:
+    case SYSCALL_EXECVEAT:
+        return image_exec_entry(thread, err);
+    case SYSCALL_EXIT:
+    case SYSCALL_EXIT_GROUP:
+        return death_by_exit(thread, err);
+    case SYSCALL_RT_SIGACTION:
+        note_handler(thread);
+        return true;
+    case SYSCALL_SCHED_GETAFFINITY:
+    case SYSCALL_SCHED_SETAFFINITY:
+        affinity_call_entry(thread);
+        return true;
+    default:
+        return true;
+    }
+}
+
+static bool installs_filter(const struct call *call)
+{
+    if (call->id == SYSCALL_PRCTL)
+        return call->args[0] == PR_SET_SECCOMP;
+    return call->args[0] == SECCOMP_SET_MODE_FILTER || call->args[0] == SECCOMP_SET_MODE_STRICT;
+}
+
+bool intercept_exit(struct thread *thread, int64_t result, struct error *err)
+{
+    const struct call *call = &thread->call;
+    switch (call->id) {
+    case SYSCALL_CLONE:
+    case SYSCALL_CLONE3:
+    case SYSCALL_FORK:
+    case SYSCALL_VFORK:
+        return clone_exit(thread, err);
+    case SYSCALL_EXECVE:
+    case SYSCALL_EXECVEAT:
+        return traps_arm(thread, err);
+    case SYSCALL_RT_SIGRETURN:
+    case SYSCALL_RT_SIGPROCMASK:
+        thread->just_returned = call->id == SYSCALL_RT_SIGRETURN;
+        signals_read_mask(thread);
+        return true;
+    case SYSCALL_SET_TID_ADDRESS:
+        thread->tid_word = call->args[0];
+        thread->tid_word_unknown = false;
+        return true;
+    case SYSCALL_PRCTL:
+    case SYSCALL_SECCOMP:
+        thread->process->own_filter |= installs_filter(call) && result >= 0;
+        if (call->id == SYSCALL_PRCTL && call->args[0] == PR_SET_NAME)
+            segment_log_name(thread);
+        return true;
+    case SYSCALL_SCHED_GETAFFINITY:
+    case SYSCALL_SCHED_SETAFFINITY:
+        affinity_call_exit(thread);
+        return true;
+    default:
+        return true;
+    }
+}

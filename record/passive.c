@@ -1,0 +1,183 @@
+#include "record/passive.h"
+
+#include "record/affinity.h"
+#include "record/attach.h"
+#include "record/call.h"
+#include "record/clone.h"
+#include "record/image.h"
+#include "record/process.h"
+#include "record/restart.h"
+#include "record/schedule.h"
+#include "record/signals.h"
+#include "record/traps.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+
+void passive_suspend(struct thread *thread)
+{
+    thread->suspended = true;
+    tracee_resume(&thread->tracee, PTRACE_LISTEN);
+}
+
+void passive_stop_turns(struct process *process)
+{
+    process->holder = NULL;
+    VEC_EACH (thread, &process->threads)
+        schedule_dequeue(*thread);
+}
+
+void passive_evict_guests(struct process *process)
+{
+    for (size_t i = process->threads.count; i-- > 0;) {
+        struct thread *thread = process->threads.items[i];
+        struct error err;
+        if (!thread_is_guest(thread))
+            continue;
+        schedule_dequeue(thread);
+        if (!clone_separate(thread, &err))
+            continue;
+        /* Without its memory, a call in progress merely keeps its output. */
+        if (!tracee_memory_open(&thread->process->memory, thread->tracee.tid, &err))
+            thread->call.submitted = false;
+        passive_release(thread->process);
+    }
+}
+
+/* Whatever fails here, the best that we can do for the program is to let it go on. */
+static void undo_our_doing(struct thread *thread)
+{
+    struct tracee *tracee = &thread->tracee;
+    struct error err;
+    siginfo_t info;
+    bool emulated;
+    if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal &&
+        ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) == 0 &&
+        !traps_emulate(thread, &info, &emulated, &err))
+        return;
+    signals_release(thread);
+    affinity_restore(thread);
+    if (tracee->in_syscall && (thread->call.submitted || !thread_absorb_interrupt(thread, &err)))
+        return;
+
+    call_abandon(thread);
+    if (!tracee->in_syscall && (thread->process->tracer->attached || thread->call.continuable)) {
+        restart_hide_interruption(thread);
+        restart_poll_afresh(thread);
+    }
+    if (!traps_disarm(thread, &err))
+        thread->traps_armed = false;
+}
+
+static void pass_event(struct thread *thread)
+{
+    struct error err;
+    struct thread *child = NULL;
+    if (thread->tracee.event == PTRACE_EVENT_EXEC) {
+        if (!image_exec_event(thread, &err))
+            thread_resume(thread);
+        return;
+    }
+    bool claimed = clone_claim(thread, &child, &err);
+    thread_resume(thread);
+    if (claimed && child)
+        passive_dispatch(child);
+}
+
+void passive_dispatch(struct thread *thread)
+{
+    struct process *process = thread->process;
+    struct tracee *tracee = &thread->tracee;
+    struct error err;
+    if (tracee->stop == TRACEE_AT_DEATH) {
+        thread->state = THREAD_EXITED;
+        tracee_resume(tracee, PTRACE_CONT);
+        passive_review(process);
+    } else if (process->phase == PROCESS_DYING) {
+        /* The others wait for their death. The first process of a namespace can outlive a signal.
+         */
+        if (tracee->stop == TRACEE_AT_SECCOMP && tracee->tid == process->end.tid)
+            thread_resume(thread);
+        else if (tracee->tid == process->end.tid)
+            passive_give_up(process, &(struct error){.message = "it outlived a fatal signal"});
+    } else if (tracee->stop == TRACEE_AT_EVENT) {
+        pass_event(thread);
+    } else if (thread->execed && !process->tracer->ending) {
+        if (!image_exec_exit(thread, &err))
+            passive_give_up(process, &err);
+    } else {
+        thread->execed = false;
+        undo_our_doing(thread);
+        if (!thread_is_stopped(thread))
+            return;
+        if (process->tracer->attached && !thread->call.submitted)
+            passive_review(process);
+        else if (tracee->stop == TRACEE_AT_TRAP && tracee->signal)
+            passive_suspend(thread);
+        else
+            thread_resume(thread);
+    }
+}
+
+void passive_review(struct process *process)
+{
+    if (!process->tracer->attached || process->phase != PROCESS_PASSIVE || process->releasing)
+        return;
+    size_t halted = 0;
+    VEC_EACH (thread, &process->threads) {
+        if ((*thread)->state == THREAD_EXITED)
+            continue;
+        if (!thread_is_stopped(*thread))
+            return;
+        halted++;
+    }
+
+    struct error err;
+    if (!process->joining || process->tracer->ending || !halted)
+        attach_detach(process);
+    else if (!attach_begin(process, &err))
+        passive_give_up(process, &err);
+}
+
+void passive_release(struct process *process)
+{
+    passive_stop_turns(process);
+    process->phase = PROCESS_PASSIVE;
+    process->joining = false;
+    passive_evict_guests(process);
+
+    /* A detach frees the threads, so it must not come while we walk them. */
+    process->releasing = true;
+    for (size_t i = 0; i < process->threads.count; i++) {
+        struct thread *thread = process->threads.items[i];
+        if (thread_is_stopped(thread))
+            passive_dispatch(thread);
+        else if (process->tracer->attached && thread->state != THREAD_EXITED)
+            thread_interrupt(thread);
+        else
+            affinity_restore(thread);
+    }
+    process->releasing = false;
+    if (!process->tracer->attached)
+        address_space_destroy(&process->space);
+    passive_review(process);
+}
+
+void passive_give_up(struct process *process, const struct error *cause)
+{
+    struct tracer *tracer = process->tracer;
+    struct error ignored;
+    if (cause->number == ESRCH) {
+        tracer_warn(tracer,
+                    "process %d was killed at an awkward moment, so its recording ends at "
+                    "the snapshot before",
+                    process->pid);
+    } else {
+        if (tracer->attached && process->pid == tracer->root && !tracer->outcome.recorded)
+            tracer->failure = *cause;
+        else if (tracer->writer && recording_writer_ok(tracer->writer, &ignored))
+            tracer_warn(tracer, "process %d runs on unrecorded: %s", process->pid, cause->message);
+        process_close_writer(process, PROCESS_CUT);
+    }
+    passive_release(process);
+}

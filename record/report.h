@@ -1,0 +1,22 @@
+/* What the tracer tells the front process, one packet at a time. */
+#pragma once
+
+#include "record/session.h"
+
+#include <sys/socket.h>
+
+struct report {
+    enum report_kind {
+        REPORT_TEXT,
+        REPORT_FAILED, /* recording could not begin */
+        REPORT_DONE,   /* the recording is closed, and attached processes are free */
+    } kind;
+    struct record_outcome outcome;
+    struct error text;
+};
+
+/* Never waits, and does not mind if nobody listens any more. */
+static inline void report_send(int fd, const struct report *report)
+{
+    send(fd, report, sizeof *report, MSG_NOSIGNAL | MSG_DONTWAIT);
+}

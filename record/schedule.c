@@ -1,0 +1,328 @@
+#include "record/schedule.h"
+
+#include "record/affinity.h"
+#include "record/call.h"
+#include "record/chaos.h"
+#include "record/death.h"
+#include "record/passive.h"
+#include "record/process.h"
+#include "record/segment.h"
+#include "record/signals.h"
+#include "record/stepping.h"
+
+/* A switch at a syscall is cheap, and one at an anchor costs a snapshot. */
+#define SHORTEST_SLICE_NS (4 * NS_PER_MS)
+#define LONGEST_SLICE_NS (200 * NS_PER_MS)
+#define SLICE_COST_SHARE 20
+#define EARLY_SWITCH_NS NS_PER_MS
+/* How long a due snapshot waits for a syscall. */
+#define BOUNDARY_WAIT_NS (500 * NS_PER_US)
+/* How long a call that only may block keeps the turn, and one with no description. */
+#define CALL_GRACE_NS (200 * NS_PER_US)
+#define OPAQUE_GRACE_NS (20 * NS_PER_MS)
+#define IDLE_NS (20 * NS_PER_MS)
+
+static bool are_partners(const struct process *a, const struct process *b)
+{
+    return a != b && a->has_shared && b->has_shared && a->phase == PROCESS_RECORDED &&
+           b->phase == PROCESS_RECORDED && address_space_shares_with(a->space, b->space);
+}
+
+void schedule_find_sharers(struct process *process)
+{
+    VEC_EACH (other, &process->tracer->processes)
+        if (*other != process && (*other)->phase == PROCESS_RECORDED &&
+            address_space_shares_with(process->space, (*other)->space))
+            process->has_shared = (*other)->has_shared = true;
+}
+
+static bool partner_runs(const struct process *process)
+{
+    if (process->has_shared)
+        VEC_EACH (other, &process->tracer->processes)
+            if ((*other)->holder && are_partners(process, *other))
+                return true;
+    return false;
+}
+
+bool schedule_enqueue(struct thread *thread, struct error *err)
+{
+    struct tracer *tracer = thread->process->tracer;
+    if (thread->state == THREAD_READY)
+        return true;
+    size_t place = tracer->options->chaos ? chaos_queue_place(thread) : tracer->ready.count;
+    if (!VEC_INSERT(&tracer->ready, place, thread))
+        return error_no_memory(err);
+    thread->state = THREAD_READY;
+    return true;
+}
+
+void schedule_dequeue(struct thread *thread)
+{
+    struct tracer *tracer = thread->process->tracer;
+    if (thread->state != THREAD_READY)
+        return;
+    for (size_t i = 0; i < tracer->ready.count; i++)
+        if (tracer->ready.items[i] == thread)
+            VEC_REMOVE(&tracer->ready, i, 1);
+    thread->state = THREAD_WAITING;
+}
+
+bool schedule_end_turn(struct process *process, struct error *err)
+{
+    if (process->holder->state == THREAD_HOLDING)
+        process->holder->state = THREAD_WAITING;
+    process->holder = NULL;
+    process->paused = true;
+    return address_space_pause(process->space, err);
+}
+
+static bool give_way(struct thread *thread, struct error *err)
+{
+    return thread_capture(thread, err) && schedule_end_turn(thread->process, err) &&
+           schedule_enqueue(thread, err);
+}
+
+static bool should_give_way(struct thread *thread)
+{
+    struct process *process = thread->process;
+    struct tracer *tracer = process->tracer;
+    bool yields = thread->call.id == SYSCALL_SCHED_YIELD;
+    thread->call.id = SYSCALL_UNKNOWN;
+    if (tracer->ending || partner_runs(process))
+        return true;
+    if (tracer->options->chaos && chaos_wants_switch(process))
+        return true;
+    return process->contended &&
+           (yields || tracer->now_ns >=
+                          process->turn_started_ns + min_u64(EARLY_SWITCH_NS, process->slice_ns));
+}
+
+static bool go_on(struct thread *thread, struct error *err)
+{
+    unsigned steps = thread->process->tracer->options->chaos ? chaos_steps(thread) : 0;
+    if (!steps) {
+        thread_resume(thread);
+        return true;
+    }
+    enum stepping_result result;
+    if (!stepping_advance(thread, steps, &result, err))
+        return false;
+    if (result == STEPPING_DIVERTED)
+        return tracer_dispatch(thread, err);
+    if (result == STEPPING_DONE) {
+        thread->process->slice_ns = 0;
+        thread->process->contended = true;
+        return schedule_preempt(thread, err);
+    }
+    thread_resume(thread);
+    return true;
+}
+
+bool schedule_boundary(struct thread *thread, struct error *err)
+{
+    struct process *process = thread->process;
+    signals_release(thread);
+    if (segment_is_due(process) && !partner_runs(process) &&
+        !segment_cut(process, SEGMENT_AT_REST, err))
+        return false;
+    return should_give_way(thread) ? give_way(thread, err) : go_on(thread, err);
+}
+
+bool schedule_preempt(struct thread *thread, struct error *err)
+{
+    if (thread_has_moved(thread)) {
+        enum stepping_result result;
+        if (!stepping_settle(thread, &result, err))
+            return false;
+        if (result == STEPPING_DIVERTED)
+            return tracer_dispatch(thread, err);
+        if (!segment_cut(thread->process, SEGMENT_ANCHORED, err))
+            return false;
+    }
+    return schedule_boundary(thread, err);
+}
+
+static bool grant(struct thread *thread, struct error *err)
+{
+    struct process *process = thread->process;
+    struct tracer *tracer = process->tracer;
+    bool returns = thread->call.active && thread->tracee.stop == TRACEE_AT_EXIT;
+    bool replaces = returns && thread->call.opaque;
+    if (replaces && !segment_cut(process, SEGMENT_AT_REST, err))
+        return false;
+
+    thread->state = THREAD_HOLDING;
+    process->holder = thread;
+    process->paused = false;
+    process->turn_started_ns = tracer->now_ns;
+    process->slice_ns =
+        tracer->options->chaos
+            ? chaos_slice(tracer)
+            : min_u64(LONGEST_SLICE_NS,
+                      max_u64(SHORTEST_SLICE_NS, SLICE_COST_SHARE * process->snapshot_cost_ns));
+    segment_log_switch(process, thread->tracee.tid);
+    if (!replaces && !address_space_resume(process->space, err))
+        return false;
+
+    if (thread->tracee.stop == TRACEE_AT_DEATH)
+        return death_arrived(thread, err);
+    if (returns && !call_exit(thread, err))
+        return false;
+    if (segment_is_due(process) && !segment_cut(process, SEGMENT_AT_REST, err))
+        return false;
+    thread->call.id = SYSCALL_UNKNOWN;
+    return go_on(thread, err);
+}
+
+/* A thread that has to wait keeps those behind it in the queue from overtaking it for ever. */
+static bool must_wait(struct process *process)
+{
+    bool waits = process->holder || process->reserved || partner_runs(process);
+    if (!waits)
+        return false;
+    process->contended |= process->holder != NULL;
+    if (process->has_shared && !process->reserved) {
+        VEC_EACH (other, &process->tracer->processes) {
+            if (are_partners(process, *other)) {
+                (*other)->contended = true;
+                (*other)->reserved = true;
+            }
+        }
+        process->reserved = true;
+    }
+    return true;
+}
+
+static struct thread *next_to_run(struct tracer *tracer, uint64_t *deadline_ns)
+{
+    VEC_EACH (process, &tracer->processes)
+        (*process)->contended = (*process)->reserved = false;
+    VEC_EACH (queued, &tracer->ready) {
+        struct thread *thread = *queued;
+        if (thread->not_before_ns > tracer->now_ns)
+            *deadline_ns = min_u64(*deadline_ns, thread->not_before_ns);
+        else if (!must_wait(thread->process))
+            return thread;
+    }
+    return NULL;
+}
+
+static bool waits_by_nature(enum syscall_id id, const uint64_t args[SYSCALL_ARG_COUNT])
+{
+    switch (id) {
+    case SYSCALL_FUTEX:
+    case SYSCALL_NANOSLEEP:
+    case SYSCALL_CLOCK_NANOSLEEP:
+    case SYSCALL_PAUSE:
+    case SYSCALL_RT_SIGSUSPEND:
+    case SYSCALL_RESTART_SYSCALL:
+        return true;
+    case SYSCALL_EPOLL_WAIT:
+    case SYSCALL_EPOLL_PWAIT:
+        return (int)args[3] != 0;
+    default:
+        return false;
+    }
+}
+
+static uint64_t idle_snapshot_time(const struct process *process, uint64_t idle_since_ns)
+{
+    return max_u64(process->snapshot_due_ns, idle_since_ns + IDLE_NS);
+}
+
+static bool review_call(struct thread *thread, uint64_t *deadline_ns, struct error *err)
+{
+    struct process *process = thread->process;
+    const struct call *call = &thread->call;
+    if (call->exclusive)
+        return true;
+
+    if (process->tracer->ending || (process->contended && waits_by_nature(call->id, call->args)))
+        *deadline_ns = 0;
+    else if (process->contended)
+        *deadline_ns = call->started_ns + (call->opaque ? OPAQUE_GRACE_NS : CALL_GRACE_NS);
+    else if (!call->in_place && (process->has_events || !call->logged))
+        *deadline_ns = idle_snapshot_time(process, call->started_ns);
+    if (*deadline_ns > process->tracer->now_ns)
+        return true;
+
+    *deadline_ns = 0;
+    process->idle_since_ns = call->started_ns;
+    call_log_blocked(thread);
+    return schedule_end_turn(process, err);
+}
+
+static uint64_t review_running(struct thread *thread)
+{
+    struct process *process = thread->process;
+    uint64_t deadline_ns = max_u64(process->snapshot_due_ns, thread->resumed_ns) + BOUNDARY_WAIT_NS;
+    if (process->contended)
+        deadline_ns = min_u64(deadline_ns, process->turn_started_ns + process->slice_ns);
+    if (thread->postponed)
+        deadline_ns = min_u64(deadline_ns, thread->postponed_until);
+    if (deadline_ns > process->tracer->now_ns && !process->tracer->ending)
+        return min_u64(deadline_ns, affinity_review(thread));
+    thread_interrupt(thread);
+    return NEVER;
+}
+
+static bool review_idle(struct process *process, uint64_t *deadline_ns, struct error *err)
+{
+    struct tracer *tracer = process->tracer;
+    if (partner_runs(process))
+        return true;
+    if (tracer->ending) {
+        if (!segment_cut(process, SEGMENT_AT_REST, err))
+            return false;
+        process_close_writer(process, PROCESS_DETACHED);
+        passive_release(process);
+        return true;
+    }
+    if (!process->has_events)
+        return true;
+    uint64_t due_ns = idle_snapshot_time(process, process->idle_since_ns);
+    if (due_ns <= tracer->now_ns)
+        return segment_cut(process, SEGMENT_AT_REST, err);
+    *deadline_ns = due_ns;
+    return true;
+}
+
+static uint64_t review(struct process *process)
+{
+    struct error err;
+    uint64_t deadline_ns = NEVER;
+    bool ok = true;
+    if (process->phase != PROCESS_RECORDED)
+        return NEVER;
+    if (!process->holder)
+        ok = review_idle(process, &deadline_ns, &err);
+    else if (process->holder->call.active)
+        ok = review_call(process->holder, &deadline_ns, &err);
+    else
+        deadline_ns = review_running(process->holder);
+    if (!ok)
+        passive_give_up(process, &err);
+    return deadline_ns;
+}
+
+uint64_t schedule_run(struct tracer *tracer)
+{
+    uint64_t deadline_ns;
+    do {
+        deadline_ns = NEVER;
+        struct thread *next = tracer->ending ? NULL : next_to_run(tracer, &deadline_ns);
+        if (next) {
+            struct error err;
+            struct process *process = next->process;
+            schedule_dequeue(next);
+            if (!grant(next, &err))
+                passive_give_up(process, &err);
+            deadline_ns = 0;
+            continue;
+        }
+        for (size_t i = 0; i < tracer->processes.count; i++)
+            deadline_ns = min_u64(deadline_ns, review(tracer->processes.items[i]));
+    } while (deadline_ns == 0);
+    return deadline_ns;
+}

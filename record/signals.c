@@ -1,0 +1,276 @@
+#include "record/signals.h"
+
+#include "arch/traps.h"
+#include "model/scope.h"
+#include "record/death.h"
+#include "record/process.h"
+#include "record/procfs.h"
+#include "record/schedule.h"
+#include "record/segment.h"
+#include "record/stepping.h"
+#include "record/traps.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#define FIRST_QUEUED_SIGNAL 32
+#define SHORTEST_WAIT_NS (200 * NS_PER_US)
+#define LONGEST_WAIT_NS (2 * NS_PER_MS)
+#define LONGEST_STREAK 2
+
+enum disposition {
+    SIGNAL_HANDLED,
+    SIGNAL_IGNORED,
+    SIGNAL_STOPS,
+    SIGNAL_KILLS,
+};
+
+void signals_read_mask(struct thread *thread)
+{
+    ptrace(PTRACE_GETSIGMASK, thread->tracee.tid, sizeof thread->signal_mask, &thread->signal_mask);
+}
+
+void signals_set_mask(const struct thread *thread, uint64_t mask)
+{
+    ptrace(PTRACE_SETSIGMASK, thread->tracee.tid, sizeof mask, &mask);
+}
+
+void signals_release(struct thread *thread)
+{
+    if (thread->postponed)
+        signals_set_mask(thread, thread->signal_mask);
+    thread->postponed = 0;
+}
+
+bool signals_are_pending(const struct thread *thread)
+{
+    struct procfs_status status;
+    return !procfs_status(thread->tracee.tid, &status) ||
+           (status.pending_signals & ~thread->signal_mask);
+}
+
+bool signal_dumps_core(int number)
+{
+    return (signal_bit(number) & SIGNALS_OF_FAULTS) || number == SIGABRT || number == SIGSYS ||
+           number == SIGXCPU || number == SIGXFSZ || number == SIGQUIT;
+}
+
+static vaddr *known_handler(struct process *process, int number)
+{
+    return number == SIGSEGV ? &process->segv_handler : &process->trap_handler;
+}
+
+static bool call_sigaction(struct thread *thread, int number, struct kernel_action *action,
+                           bool set, struct error *err)
+{
+    struct injected_call call = {
+        .number = SYS_rt_sigaction,
+        .args = {(uint64_t)number, 0, 0, sizeof action->mask},
+        .data = action,
+        .data_size = sizeof *action,
+        .data_arg = set ? 1 : 2,
+    };
+    return tracee_call(&thread->tracee, &call, NULL, err);
+}
+
+bool signals_read_handler(struct thread *thread, int number, struct error *err)
+{
+    struct kernel_action action = {0};
+    if (!call_sigaction(thread, number, &action, false, err))
+        return false;
+    *known_handler(thread->process, number) = action.handler;
+    return true;
+}
+
+bool signals_restore_handler(struct thread *thread, int number, struct error *err)
+{
+    struct kernel_action action = {0};
+    vaddr handler = *known_handler(thread->process, number);
+    if (handler == (vaddr)SIG_DFL)
+        return true;
+    if (!call_sigaction(thread, number, &action, false, err))
+        return false;
+    action.handler = handler;
+    return call_sigaction(thread, number, &action, true, err);
+}
+
+static bool find_disposition(const struct thread *thread, int number, enum disposition *out,
+                             struct error *err)
+{
+    struct procfs_status status;
+    if (!procfs_status(thread->tracee.tid, &status))
+        return error_from_errno(err, "cannot read the status of thread %d", thread->tracee.tid);
+
+    /* A handler that asked for it, or a fault while blocked, resets itself. */
+    if ((number == SIGSEGV || number == SIGTRAP) && !thread_is_guest(thread) &&
+        !((status.caught_signals | status.ignored_signals) & signal_bit(number)))
+        *known_handler(thread->process, number) = (vaddr)SIG_DFL;
+
+    if (status.caught_signals & signal_bit(number))
+        *out = SIGNAL_HANDLED;
+    else if ((status.ignored_signals & signal_bit(number)) || number == SIGCHLD ||
+             number == SIGCONT || number == SIGURG || number == SIGWINCH)
+        *out = SIGNAL_IGNORED;
+    else if (number == SIGSTOP || number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+        *out = SIGNAL_STOPS;
+    else
+        *out = SIGNAL_KILLS;
+    return true;
+}
+
+static void log_signal(struct thread *thread, enum event_kind kind, const siginfo_t *info)
+{
+    struct event event = {
+        .kind = kind,
+        .time_ns = thread->process->tracer->now_ns,
+        .signal = {info->si_signo,
+                   native_pc(&thread->view),
+                   {(const uint8_t *)info, SIGINFO_BYTES}},
+    };
+    segment_log(thread->process, &event);
+}
+
+static bool log_frame(struct thread *thread, struct error *err)
+{
+    vaddr sp = native_sp(&thread->tracee.registers);
+    SCOPED(heap_free) uint8_t *stack = malloc(native_signal_frame_limit());
+    if (!stack)
+        return error_no_memory(err);
+    struct span frame = {
+        stack, tracee_read_some(thread->tracee.memory, sp, stack, native_signal_frame_limit())};
+    frame.size = native_signal_frame_size(frame, sp);
+    segment_log(thread->process, &(struct event){.kind = EVENT_WRITE, .write = {sp, frame}});
+    return true;
+}
+
+/* A step into a handler stops before its first instruction. With no room for the frame, it stops
+ * at the SIGSEGV that follows, and a part of the frame may have been written. */
+static bool enter_handler(struct thread *thread, struct error *err)
+{
+    struct tracee *tracee = &thread->tracee;
+    int number = tracee->signal;
+    vaddr sp = native_sp(&tracee->registers);
+    signals_release(thread);
+    do {
+        tracee_resume(tracee, PTRACE_SINGLESTEP);
+        if (!tracee_wait(tracee, err))
+            return false;
+    } while (tracee->stop == TRACEE_AT_TRAP);
+
+    bool entered = tracee->signal == SIGTRAP;
+    thread_rest(thread);
+    signals_read_mask(thread);
+    if (!entered)
+        segment_log_memory(thread->process, (struct range){sp - native_signal_frame_limit(), sp});
+    if ((entered && !log_frame(thread, err)) || !segment_log_registers(thread, true, err))
+        return false;
+    if (!entered)
+        return tracer_dispatch(thread, err);
+
+    tracee->signal = 0;
+    thread->call.first_started_ns = 0;
+    enum disposition now;
+    if ((number == SIGSEGV || number == SIGTRAP) && !find_disposition(thread, number, &now, err))
+        return false;
+    return schedule_boundary(thread, err);
+}
+
+static bool deliver(struct thread *thread, const siginfo_t *info, enum disposition disposition,
+                    struct error *err)
+{
+    if (disposition == SIGNAL_KILLS)
+        return death_by_signal(thread, info, err);
+    log_signal(thread, EVENT_SIGNAL, info);
+    if (disposition == SIGNAL_HANDLED)
+        return enter_handler(thread, err);
+    thread_resume(thread);
+    return true;
+}
+
+static uint64_t wait_for_syscall_ns(const struct process *process)
+{
+    return min_u64(LONGEST_WAIT_NS, max_u64(SHORTEST_WAIT_NS, process->snapshot_cost_ns));
+}
+
+/* Putting a real-time signal back would move it behind its successors. */
+static bool can_postpone(int number)
+{
+    return number < FIRST_QUEUED_SIGNAL && number != SIGSTOP &&
+           !(signal_bit(number) & SIGNALS_OF_FAULTS);
+}
+
+/* The kernel puts back a signal that has become blocked since it was picked. */
+static void postpone(struct thread *thread, int number)
+{
+    struct process *process = thread->process;
+    if (!thread->postponed)
+        thread->postponed_until = process->tracer->now_ns + wait_for_syscall_ns(process);
+    thread->postponed |= signal_bit(number);
+    signals_set_mask(thread, thread->signal_mask | thread->postponed);
+    thread_resume(thread);
+}
+
+/* A timer faster than our handling of it would leave the program no time outside the handler. */
+static bool would_starve(struct thread *thread, const siginfo_t *info)
+{
+    bool from_timer = info->si_code == SI_TIMER || info->si_code == SI_KERNEL;
+    thread->signal_streak = thread->just_returned && from_timer ? thread->signal_streak + 1 : 0;
+    thread->just_returned = false;
+    return thread->signal_streak > LONGEST_STREAK &&
+           !(signal_bit(info->si_signo) & SIGNALS_OF_FAULTS);
+}
+
+static bool interrupt_program(struct thread *thread, const siginfo_t *info,
+                              enum disposition disposition, struct error *err)
+{
+    struct process *process = thread->process;
+    if (disposition == SIGNAL_IGNORED) {
+        thread_resume(thread);
+        return true;
+    }
+    bool calls_often = process->tracer->now_ns - thread->resumed_ns < wait_for_syscall_ns(process);
+    if (disposition == SIGNAL_HANDLED && calls_often && can_postpone(info->si_signo)) {
+        postpone(thread, info->si_signo);
+        return true;
+    }
+
+    enum stepping_result result;
+    if (!stepping_settle(thread, &result, err))
+        return false;
+    if (result == STEPPING_DIVERTED)
+        return tracer_dispatch(thread, err);
+    if (!segment_cut(process, SEGMENT_ANCHORED, err))
+        return false;
+    return result == STEPPING_STOOD ? deliver(thread, info, disposition, err)
+                                    : schedule_boundary(thread, err);
+}
+
+bool signals_arrived(struct thread *thread, struct error *err)
+{
+    siginfo_t info;
+    if (ptrace(PTRACE_GETSIGINFO, thread->tracee.tid, NULL, &info) != 0)
+        return error_from_errno(err, "cannot read the signal of thread %d", thread->tracee.tid);
+    bool moved = thread_has_moved(thread);
+    bool fault = moved && info.si_code > 0 && (signal_bit(info.si_signo) & SIGNALS_OF_FAULTS);
+    thread->just_returned &= !moved;
+
+    bool emulated = false;
+    if (fault && !traps_emulate(thread, &info, &emulated, err))
+        return false;
+    if (emulated)
+        return schedule_boundary(thread, err);
+
+    enum disposition disposition;
+    if (!find_disposition(thread, info.si_signo, &disposition, err))
+        return false;
+    if (fault) {
+        thread_rest(thread);
+        log_signal(thread, EVENT_FAULT, &info);
+    } else if (moved) {
+        return interrupt_program(thread, &info, disposition, err);
+    } else if (would_starve(thread, &info) && disposition == SIGNAL_HANDLED) {
+        postpone(thread, info.si_signo);
+        return true;
+    }
+    return deliver(thread, &info, disposition, err);
+}

@@ -1,0 +1,35 @@
+/* Signals: placing them in the log, and keeping the program's own settings intact. */
+#pragma once
+
+#include "record/tracer.h"
+
+#include <signal.h>
+
+#define SIGNALS_OF_FAULTS                                                                 \
+    (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) | \
+     signal_bit(SIGTRAP))
+
+/* The kernel's struct sigaction. */
+struct kernel_action {
+    vaddr handler;
+    uint64_t flags;
+    vaddr restorer;
+    uint64_t mask;
+};
+
+/* The holder is about to take a signal. */
+MUST_CHECK bool signals_arrived(struct thread *thread, struct error *err);
+/* Unblocks what was postponed until the thread's next rest. */
+void signals_release(struct thread *thread);
+/* Whether the thread would take a signal if it were resumed. */
+bool signals_are_pending(const struct thread *thread);
+bool signal_dumps_core(int number);
+
+/* After whatever may have changed the program's mask. */
+void signals_read_mask(struct thread *thread);
+/* Changes the real mask, and not what we know to be the program's. */
+void signals_set_mask(const struct thread *thread, uint64_t mask);
+
+/* Learns the handler of SIGSEGV or SIGTRAP from the kernel, or gives it back. */
+MUST_CHECK bool signals_read_handler(struct thread *thread, int number, struct error *err);
+MUST_CHECK bool signals_restore_handler(struct thread *thread, int number, struct error *err);

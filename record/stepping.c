@@ -1,0 +1,139 @@
+#include "record/stepping.h"
+
+#include "arch/traps.h"
+#include "record/process.h"
+#include "record/signals.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#define LEAVING_STEPS 10000
+
+struct stepping {
+    struct thread *thread;
+    bool begun;
+    bool diverted;
+    bool stop_put_off;
+};
+
+static enum instruction_kind next_instruction(const struct thread *thread, size_t *length)
+{
+    uint8_t code[NATIVE_MAX_INSTRUCTION];
+    vaddr pc = native_pc(&thread->tracee.registers);
+    size_t size = tracee_read_some(thread->tracee.memory, pc, code, sizeof code);
+    return native_classify((struct span){code, size}, length);
+}
+
+/* The signals of faults stay as the program has them: the kernel would answer a blocked one by
+ * resetting its handler. */
+static void hold_off_signals(struct stepping *stepping)
+{
+    struct thread *thread = stepping->thread;
+    uint64_t mask = (~SIGNALS_OF_FAULTS | thread->signal_mask) & ~signal_bit(SIGTRAP);
+    if (thread->tracee.stop == TRACEE_AT_SIGNAL && thread->tracee.signal)
+        mask |= signal_bit(thread->tracee.signal);
+    signals_set_mask(thread, mask);
+    stepping->begun = true;
+}
+
+static bool is_our_trap(const struct tracee *tracee)
+{
+    siginfo_t info;
+    return tracee->stop == TRACEE_AT_SIGNAL && tracee->signal == SIGTRAP &&
+           ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) == 0 && info.si_code > 0;
+}
+
+static bool run_to_trap(struct stepping *stepping, int request, struct error *err)
+{
+    struct tracee *tracee = &stepping->thread->tracee;
+    if (!stepping->begun)
+        hold_off_signals(stepping);
+    do {
+        if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal == SIGSTOP) {
+            stepping->stop_put_off = true;
+            tracee->signal = 0;
+        }
+        tracee_resume(tracee, request);
+        if (!tracee_wait(tracee, err))
+            return false;
+    } while (tracee->stop == TRACEE_AT_TRAP || tracee->signal == SIGSTOP);
+
+    stepping->diverted = !is_our_trap(tracee);
+    if (!stepping->diverted)
+        tracee->signal = 0;
+    return true;
+}
+
+static bool finish(struct stepping *stepping, bool ok, enum stepping_result *out, struct error *err)
+{
+    struct thread *thread = stepping->thread;
+    *out = stepping->diverted ? STEPPING_DIVERTED
+           : stepping->begun  ? STEPPING_DONE
+                              : STEPPING_STOOD;
+    if (!stepping->begun)
+        return ok;
+    signals_set_mask(thread, thread->signal_mask | thread->postponed);
+    if (stepping->stop_put_off)
+        kill(thread->tracee.tid, SIGSTOP);
+    if (!ok || stepping->diverted || thread->process->trap_handler != (vaddr)SIG_IGN)
+        return ok;
+    return signals_restore_handler(thread, SIGTRAP, err);
+}
+
+static bool finish_repeated(struct stepping *stepping, size_t length, struct error *err)
+{
+    struct tracee *tracee = &stepping->thread->tracee;
+    vaddr pc = native_pc(&tracee->registers);
+    if (native_break_at(tracee->tid, pc + length)) {
+        bool ok = run_to_trap(stepping, PTRACE_CONT, err);
+        bool cleared = native_break_at(tracee->tid, 0);
+        return ok && (cleared || error_from_errno(err, "cannot remove a breakpoint"));
+    }
+    while (!stepping->diverted && native_pc(&tracee->registers) == pc)
+        if (!run_to_trap(stepping, PTRACE_SINGLESTEP, err))
+            return false;
+    return true;
+}
+
+bool stepping_settle(struct thread *thread, enum stepping_result *out, struct error *err)
+{
+    struct stepping stepping = {.thread = thread};
+    size_t length;
+    bool ok = next_instruction(thread, &length) != INSTRUCTION_REPEATED ||
+              finish_repeated(&stepping, length, err);
+    return finish(&stepping, ok, out, err);
+}
+
+bool stepping_advance(struct thread *thread, unsigned steps, enum stepping_result *out,
+                      struct error *err)
+{
+    struct stepping stepping = {.thread = thread};
+    /* An interrupted call has to meet its signal first. */
+    bool ok = true;
+    bool can_step = !restart_is_asked(native_syscall_result(&thread->tracee.registers)) &&
+                    !signals_are_pending(thread);
+    for (; can_step && ok && steps > 0 && !stepping.diverted; steps--) {
+        size_t length;
+        enum instruction_kind kind = next_instruction(thread, &length);
+        if (kind == INSTRUCTION_UNSTEPPABLE)
+            break;
+        ok = kind == INSTRUCTION_REPEATED ? finish_repeated(&stepping, length, err)
+                                          : run_to_trap(&stepping, PTRACE_SINGLESTEP, err);
+    }
+    ok = finish(&stepping, ok, out, err);
+    if (*out == STEPPING_DONE && steps > 0)
+        *out = STEPPING_STOOD;
+    return ok;
+}
+
+bool stepping_leave(struct thread *thread, struct range code, struct error *err)
+{
+    struct stepping stepping = {.thread = thread};
+    bool ok = true;
+    for (int i = 0; ok && range_contains(code, native_pc(&thread->tracee.registers)); i++)
+        ok = i < LEAVING_STEPS && !stepping.diverted
+                 ? run_to_trap(&stepping, PTRACE_SINGLESTEP, err)
+                 : error_set(err, "thread %d does not leave the vDSO", thread->tracee.tid);
+    enum stepping_result result;
+    return finish(&stepping, ok, &result, err);
+}

@@ -1,0 +1,84 @@
+#include "record/traps.h"
+
+#include "arch/traps.h"
+#include "record/process.h"
+#include "record/segment.h"
+#include "record/signals.h"
+
+static bool flip(struct thread *thread, bool on, bool only_lasting, struct error *err)
+{
+    const struct trap_switch *row;
+    for (size_t i = 0; (row = native_trap_switch(&thread->process->tracer->cpu, i)); i++) {
+        struct injected_call call = {
+            .number = row->number,
+            .args = {row->option, on ? row->on : row->off},
+        };
+        if ((row->survives_exec || !only_lasting) &&
+            !tracee_call(&thread->tracee, &call, NULL, err))
+            return error_wrap(err, "cannot switch the trapping of instructions");
+    }
+    return true;
+}
+
+bool traps_arm(struct thread *thread, struct error *err)
+{
+    thread->traps_armed = true;
+    return flip(thread, true, false, err);
+}
+
+bool traps_disarm(struct thread *thread, struct error *err)
+{
+    if (thread->traps_armed && !flip(thread, false, false, err))
+        return false;
+    thread->traps_armed = false;
+    return true;
+}
+
+bool traps_disarm_for_exec(struct thread *thread, struct error *err)
+{
+    return flip(thread, false, true, err);
+}
+
+bool traps_switched_by(const struct thread *thread, bool *off)
+{
+    const struct call *call = &thread->call;
+    const struct trap_switch *row;
+    for (size_t i = 0; (row = native_trap_switch(&thread->process->tracer->cpu, i)); i++) {
+        if (call->number == row->number && call->args[0] == row->option) {
+            *off = call->args[1] == row->off;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated, struct error *err)
+{
+    struct process *process = thread->process;
+    struct tracee *tracee = &thread->tracee;
+    *emulated = false;
+    if (!thread->traps_armed || info->si_signo != SIGSEGV || info->si_code != SI_KERNEL)
+        return true;
+
+    uint8_t code[NATIVE_MAX_INSTRUCTION];
+    struct event event = {
+        .kind = EVENT_INSTRUCTION,
+        .time_ns = process->tracer->now_ns,
+        .instruction.pc = native_pc(&tracee->registers),
+    };
+    size_t size = tracee_read_some(tracee->memory, event.instruction.pc, code, sizeof code);
+    *emulated = native_emulate(&process->tracer->cpu, (struct span){code, size}, &tracee->registers,
+                               event.instruction.outputs);
+    if (!*emulated)
+        return true;
+    tracee->registers_changed = true;
+    tracee->signal = 0;
+    segment_log(process, &event);
+    thread_rest(thread);
+
+    /* The kernel gets a blocked or ignored SIGSEGV through by undoing both settings. */
+    if (!(thread->signal_mask & signal_bit(SIGSEGV)) && process->segv_handler != (vaddr)SIG_IGN)
+        return true;
+    signals_set_mask(thread, thread->signal_mask | thread->postponed);
+    return thread_is_guest(thread) || signals_restore_handler(thread, SIGSEGV, err);
+}
