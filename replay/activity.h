@@ -32,10 +32,17 @@ struct activity {
     const char *names[SYSCALL_ARG_COUNT];
 };
 
-/* `visit` returns false to end the walk, which is no error. Memory does not grow with the run. */
-MUST_CHECK bool activity_walk(struct recording *recording,
-                              bool (*visit)(void *context, const struct activity *activity),
-                              void *context, struct error *err);
+/* Returns false to end the walk, which is no error. */
+typedef bool activity_visitor(void *context, const struct activity *activity);
+
+/* Memory does not grow with the run. */
+MUST_CHECK bool activity_walk(struct recording *recording, activity_visitor *visit, void *context,
+                              struct error *err);
+/* Reads only the logs of one process, from a segment on. Descriptors that were opened before that
+ * have no names, and a call that was already waiting is reported when it returns. */
+MUST_CHECK bool activity_walk_process(struct recording *recording,
+                                      const struct process_info *process, uint64_t first_segment,
+                                      activity_visitor *visit, void *context, struct error *err);
 
 /* Positions need replay, so they are found only on demand, and fastest in the order of a walk. */
 struct activity_positions;

@@ -178,7 +178,7 @@ static void take_state(struct activity_reader *reader, const struct snapshot_sta
 static bool load_segment(struct activity_reader *reader, struct error *err)
 {
     SCOPED(snapshot_close) struct snapshot *snapshot = NULL;
-    reader->segment = reader->started ? reader->segment + 1 : reader->process->first_snapshot;
+    reader->segment += reader->started;
     if (!snapshot_open(reader->recording, reader->process, reader->segment, &snapshot, err))
         return false;
     take_state(reader, snapshot_state(snapshot));

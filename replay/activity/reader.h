@@ -11,10 +11,11 @@ struct late_end {
     struct buffer events; /* its EVENT_RETURN and what follows; empty if the thread died in it */
 };
 
-/* Set the first two members, and leave the rest zero. */
+/* Set the first three members, and leave the rest zero. */
 struct activity_reader {
     struct recording *recording;
     const struct process_info *process;
+    uint64_t segment;
 
     /* Valid after a read that found something, until the next. */
     struct activity current;
@@ -25,7 +26,6 @@ struct activity_reader {
 
     bool started;
     bool ended;
-    uint64_t segment;
     struct buffer log;
     struct cursor events;
     uint64_t event_index;

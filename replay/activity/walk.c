@@ -13,8 +13,9 @@ struct walk {
     VEC(struct birth) births; /* the latest first */
     VEC(struct activity_reader *) readers;
     struct tasks tasks;
-    bool (*visit)(void *context, const struct activity *activity);
+    activity_visitor *visit;
     void *context;
+    uint64_t first_segment;
     bool stopped;
 };
 
@@ -76,6 +77,7 @@ static bool open_next_born(struct walk *walk, struct error *err)
     }
     reader->recording = walk->recording;
     reader->process = walk->births.items[--walk->births.count].process;
+    reader->segment = max_u64(walk->first_segment, reader->process->first_snapshot);
     return advance(walk, walk->readers.count - 1, err);
 }
 
@@ -129,25 +131,39 @@ static bool report(struct walk *walk, struct activity_reader *reader, struct err
     return true;
 }
 
-bool activity_walk(struct recording *recording,
-                   bool (*visit)(void *context, const struct activity *activity), void *context,
+static bool run(struct walk *walk, struct error *err)
+{
+    while (!walk->stopped && (walk->readers.count || walk->births.count)) {
+        size_t next = earliest_reader(walk);
+        bool birth_is_next =
+            !walk->readers.count ||
+            (walk->births.count && walk->births.items[walk->births.count - 1].time_ns <
+                                       walk->readers.items[next]->current.time_ns);
+        if (birth_is_next
+                ? !open_next_born(walk, err)
+                : !report(walk, walk->readers.items[next], err) || !advance(walk, next, err))
+            return false;
+    }
+    return true;
+}
+
+bool activity_walk(struct recording *recording, activity_visitor *visit, void *context,
                    struct error *err)
 {
     SCOPED(walk_deinit)
     struct walk walk = {.recording = recording, .visit = visit, .context = context};
-    if (!list_births(&walk))
-        return error_no_memory(err);
+    return list_births(&walk) ? run(&walk, err) : error_no_memory(err);
+}
 
-    while (!walk.stopped && (walk.readers.count || walk.births.count)) {
-        size_t next = earliest_reader(&walk);
-        bool birth_is_next =
-            !walk.readers.count ||
-            (walk.births.count && walk.births.items[walk.births.count - 1].time_ns <
-                                      walk.readers.items[next]->current.time_ns);
-        if (birth_is_next
-                ? !open_next_born(&walk, err)
-                : !report(&walk, walk.readers.items[next], err) || !advance(&walk, next, err))
-            return false;
-    }
-    return true;
+bool activity_walk_process(struct recording *recording, const struct process_info *process,
+                           uint64_t first_segment, activity_visitor *visit, void *context,
+                           struct error *err)
+{
+    SCOPED(walk_deinit)
+    struct walk walk = {.recording = recording,
+                        .visit = visit,
+                        .context = context,
+                        .first_segment = min_u64(first_segment, process->last_snapshot)};
+    return VEC_PUSH(&walk.births, (struct birth){0, process}) ? run(&walk, err)
+                                                              : error_no_memory(err);
 }
