@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "model/scope.h"
 #include "model/text.h"
+#include "replay/timeline.h"
 
 #include <string.h>
 
@@ -71,6 +72,8 @@ static int dispatch(char **arguments)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
+        return worker_main();
     if (argc < 2) {
         help_print_overview(stderr);
         return STATUS_BAD_INPUT;

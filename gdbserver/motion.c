@@ -43,8 +43,10 @@ static bool move(struct session *session, struct motion motion, struct stop *sto
 {
     SCOPED(vec_deinit) VEC(struct point) points = {0};
     VEC_EACH (point, &session->points)
-        if (!VEC_PUSH(&points, (struct point){point->kind, point->address, point->size,
-                                              buffer_span(&point->conditions)}))
+        if (!VEC_PUSH(&points, (struct point){.kind = point->kind,
+                                              .address = point->address,
+                                              .size = point->size,
+                                              .conditions = buffer_span(&point->conditions)}))
             return error_no_memory(err);
     motion.points = points.items;
     motion.point_count = points.count;

@@ -9,6 +9,7 @@ const char *gap_cause_text(uint32_t cause)
         [GAP_WRONG_CODE] = "the trace contradicts the code",
         [GAP_DAMAGED] = "the trace is damaged",
         [GAP_FILTERED] = "tracing was off",
+        [GAP_DIVERGED] = "the replay diverges here",
         [GAP_UNSUPPORTED] = "32-bit code is not decoded",
     };
     return texts[cause < GAP_CAUSE_COUNT ? cause : GAP_UNKNOWN];

@@ -23,6 +23,7 @@ enum gap_cause {
     GAP_DAMAGED,     /* the packets make no sense */
     GAP_FILTERED,    /* tracing was off */
     GAP_UNSUPPORTED, /* 32-bit code */
+    GAP_DIVERGED,    /* the segment cannot be replayed */
     GAP_CAUSE_COUNT,
 };
 

@@ -14,6 +14,14 @@ struct thread_state {
 
 typedef VEC(struct thread_state) thread_list;
 
+static inline struct thread_state *thread_list_find(const thread_list *threads, int32_t tid)
+{
+    VEC_EACH (thread, threads)
+        if (thread->tid == tid)
+            return thread;
+    return NULL;
+}
+
 /* The program that a process is running. */
 struct image {
     uint32_t number; /* 0 at first, and one more after each exec */

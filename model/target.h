@@ -26,7 +26,14 @@ struct point {
     /* Breakpoints: agent expressions, each written with buffer_put_span. It stops if there are
      * none, or if any is true or cannot be evaluated. */
     struct span conditions;
+    /* Breakpoints: if not empty, a promise that the program writes here just before each hit. A
+     * search may then skip the segments that leave it alone. */
+    struct range follows_write;
 };
+
+/* Whether one of the points is a breakpoint that stops this thread at `pc`. */
+bool points_break_at(const struct point *points, size_t count, vaddr pc, struct view *view,
+                     int32_t tid);
 
 /*
  * One request to move. A breakpoint, signal or syscall at the starting position does not stop it.

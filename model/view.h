@@ -11,6 +11,11 @@ struct thread_brief {
     char name[THREAD_NAME_BYTES];
 };
 
+typedef VEC(struct thread_brief) thread_brief_list;
+
+/* False when memory runs out. */
+MUST_CHECK bool thread_briefs_fill(thread_brief_list *briefs, const thread_list *threads);
+
 /* Bit N stands for row N of the architecture's register table. */
 struct register_mask {
     uint64_t words[4];

@@ -43,7 +43,8 @@ struct scan_visitor {
     bool (*begin)(struct scanner *scanner, void *state, struct error *err);
     bool (*end)(struct scanner *scanner, void *state, struct error *err);
     bool (*hit)(struct scanner *scanner, void *state, const struct hit *hit, struct error *err);
-    /* If set, gets every instruction, in batches; the view is not in step with them. */
+    /* If set, gets every instruction, in batches, and all before a hit ahead of that hit. The view
+     * is not in step with them. */
     bool (*flow)(struct scanner *scanner, void *state, const struct flow_item *items, size_t count,
                  struct error *err);
 };
@@ -51,6 +52,9 @@ struct scan_visitor {
 struct view *scanner_view(struct scanner *scanner);
 struct position scanner_position(const struct scanner *scanner);
 struct recording *scanner_recording(struct scanner *scanner);
+/* Has yore open an ELF file that lies under /usr/lib/debug or is named *.debug. */
+MUST_CHECK bool scanner_open_debug_file(struct scanner *scanner, const char *path, int *fd,
+                                        struct error *err);
 /* Replaces the points for the rest of this segment. Each segment begins with the scan's own. */
 MUST_CHECK bool scanner_set_points(struct scanner *scanner, const struct point *points,
                                    size_t count, struct error *err);

@@ -26,12 +26,16 @@ struct position timeline_end(const struct timeline *timeline);
 MUST_CHECK bool timeline_resolve(struct timeline *timeline, struct where where, struct instant *out,
                                  struct error *err);
 
+/* The estimated time of a position in the cursor's segment, or in the one whose records or flow are
+ * being delivered. Cheap, and may be called from a consumer. */
+uint64_t timeline_time_at(const struct timeline *timeline, struct position position);
+
 struct segment_report {
     const struct process_info *process;
     uint64_t segment;
     uint64_t steps;
     uint64_t instructions;  /* the steps that are not the kernel's */
-    const char *divergence; /* NULL if it replays exactly; lives as long as the timeline */
+    const char *divergence; /* NULL if it replays exactly; holds until the timeline is next used */
 };
 
 /* Replays and checks a segment, unless that has been done. */

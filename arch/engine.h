@@ -1,0 +1,131 @@
+/*
+ * An engine re-executes one thread's instructions and counts them. The program's memory lies at its
+ * recorded addresses in this process. Whenever an engine returns, the state is exact.
+ */
+#pragma once
+
+#include "model/arch.h"
+#include "model/error.h"
+#include "model/event.h"
+#include "model/flow.h"
+
+enum fault_remedy {
+    FAULT_GENUINE, /* the program would fault here too */
+    FAULT_RETRY,   /* the page is ready now */
+    FAULT_STEP,    /* the same, but run just this instruction, and then call `stepped` */
+};
+
+/* What the owner of the memory does for an engine. */
+struct engine_host {
+    void *context;
+    /* Copies executable bytes, and returns how many there were. */
+    size_t (*fetch)(void *context, vaddr address, void *out, size_t size);
+    /* True: `invalidate` will be called when this page changes. False: it changes too often. */
+    bool (*guard_code)(void *context, vaddr page);
+    enum fault_remedy (*fault)(void *context, vaddr address, bool is_write);
+    void (*stepped)(void *context);
+    bool (*read)(void *context, vaddr address, void *out, size_t size);
+    bool (*write)(void *context, vaddr address, const void *bytes, size_t size);
+    /* The recorded run may have had other bytes here. With `poison`, their value does not matter
+     * to the program, and is replaced with a pattern that is recognised even in a copy. */
+    void (*doubt)(void *context, struct range range, bool poison);
+    /* Gets each range that ran, without position and thread, while `flow` is on. */
+    void (*ran)(void *context, const struct flow_item *item);
+};
+
+struct watch {
+    struct range range;
+    bool reads;
+    bool writes;
+};
+
+/* Eight bytes of state and the value that they have at an anchor. */
+struct anchor_word {
+    bool in_memory;
+    uint64_t place; /* an address, or an offset in struct registers */
+    uint64_t value;
+};
+
+#define ANCHOR_WORDS_MAX 12
+
+/* Reaching `pc` may be passed over unless all the words have their values. */
+struct anchor_filter {
+    vaddr pc;
+    size_t count;
+    struct anchor_word words[ANCHOR_WORDS_MAX];
+};
+
+struct engine_request {
+    uint64_t limit;   /* instructions */
+    bool approximate; /* ENGINE_LIMIT may come a little early, which is faster */
+    bool past_hook;   /* the hook at the first instruction has been dealt with */
+    vaddr fault_pc;   /* where the next fault was recorded, or 0 */
+};
+
+enum engine_reason {
+    ENGINE_LIMIT,
+    ENGINE_HOOK,    /* before the instruction at a breakpoint or at the anchor's pc */
+    ENGINE_WATCH,   /* after an instruction that touched watched memory */
+    ENGINE_SYSCALL, /* before the instruction; finish_syscall executes it */
+    ENGINE_INPUT,   /* before an instruction whose outcome may be logged; see finish_input */
+    ENGINE_FAULT,   /* before the instruction, or after it for a trap */
+};
+
+struct access {
+    struct range range;
+    bool is_write;
+};
+
+#define ENGINE_ACCESSES_MAX 16
+
+struct engine_exit {
+    enum engine_reason reason;
+    uint64_t executed;
+    vaddr pc;   /* of the instruction that the reason speaks of */
+    int signal; /* ENGINE_FAULT */
+    size_t access_count;
+    struct access accesses[ENGINE_ACCESSES_MAX]; /* ENGINE_WATCH: those that touch a watch */
+    struct {
+        uint64_t number;
+        uint64_t args[SYSCALL_ARG_COUNT];
+        const char *const *arg_names; /* of their registers */
+        vaddr next_pc;
+    } syscall;
+};
+
+struct engine;
+
+struct engine_ops {
+    void (*get_registers)(struct engine *engine, struct registers *out);
+    void (*set_registers)(struct engine *engine, const struct registers *registers);
+    /* The live registers, of which only the first arch.general_size bytes are valid. */
+    struct registers *(*general)(struct engine *engine);
+
+    /* The engine copies these. Changing them back and forth between runs costs nothing. */
+    bool (*set_breakpoints)(struct engine *engine, const vaddr *addresses, size_t count);
+    bool (*set_watches)(struct engine *engine, const struct watch *watches, size_t count);
+    void (*set_anchor)(struct engine *engine, const struct anchor_filter *filter_or_null);
+    void (*set_flow)(struct engine *engine, bool on);
+    void (*invalidate)(struct engine *engine, vaddr page);
+
+    /* Fails at an instruction that cannot be replayed, and says why. */
+    bool (*run)(struct engine *engine, const struct engine_request *request,
+                struct engine_exit *exit, struct error *err);
+    /* Executes the instruction of ENGINE_SYSCALL. The kernel's result is left to the caller. */
+    void (*finish_syscall)(struct engine *engine);
+    /* Executes the instruction of ENGINE_INPUT with its logged outputs, or NULL where none were
+     * logged. Fills *exit as a run of one instruction does. */
+    bool (*finish_input)(struct engine *engine, const uint64_t *outputs, struct engine_exit *exit,
+                         struct error *err);
+    /* Explains a fault that the recording does not have, such as a missing CPU feature. */
+    void (*explain_fault)(struct engine *engine, const struct engine_exit *exit, struct error *err);
+};
+
+struct engine {
+    const struct engine_ops *ops;
+};
+
+/* A process can have one engine, which lasts until it exits. `cpu` must last as long. */
+MUST_CHECK bool engine_create(enum arch_id arch, const struct cpu_info *cpu,
+                              const struct engine_host *host, struct engine **out,
+                              struct error *err);

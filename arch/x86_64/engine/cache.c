@@ -1,0 +1,168 @@
+#include "arch/x86_64/engine/cache.h"
+
+#include <stdlib.h>
+
+/* Generous bounds for one unit with every kind of hook on every instruction. */
+#define UNIT_BYTES_MAX 65536
+#define UNIT_RECORDS_MAX 1024
+
+/* The units that were made from one page. */
+typedef VEC(struct entry *) unit_list;
+
+static uint64_t entry_key(vaddr pc, enum entry_kind kind)
+{
+    return pc << 3 | kind;
+}
+
+static uint64_t bucket_key(const struct entry *pad)
+{
+    return entry_key(pad->pc % PAD_BUCKETS, pad->kind);
+}
+
+void cache_init(struct cache *cache, struct native *native, size_t code_size, bool with_pads)
+{
+    *cache = (struct cache){
+        .native = native, .start = native_allocate(native, code_size), .half = code_size / 2};
+    for (size_t kind = 0; with_pads && kind < PAD_KINDS; kind++)
+        cache->pads[kind] = native_allocate(native, PAD_BUCKETS * sizeof(void *));
+    cache_flush(cache);
+}
+
+static void unit_list_destroy(unit_list *units)
+{
+    if (units)
+        vec_deinit(units);
+    free(units);
+}
+
+void cache_flush(struct cache *cache)
+{
+    VEC_EACH (entry, &cache->allocated)
+        free(*entry);
+    for (size_t i = 0; i < cache->pages.capacity; i++)
+        unit_list_destroy(cache->pages.slots[i].value);
+    map_deinit(&cache->pages);
+    map_deinit(&cache->entries);
+    map_deinit(&cache->buckets);
+    cache->allocated.count = cache->exits.count = cache->sites.count = cache->blocks.count = 0;
+    cache->hot.at = cache->start;
+    cache->cold.at = cache->start + cache->half;
+    cache->flushes++;
+
+    for (size_t kind = 0; kind < PAD_KINDS && cache->pads[kind]; kind++)
+        for (size_t bucket = 0; bucket < PAD_BUCKETS; bucket++)
+            cache->pads[kind][bucket] = cache->native->context->missed[kind];
+}
+
+bool cache_make_room(struct cache *cache)
+{
+    if (cache->hot.at + UNIT_BYTES_MAX > cache->start + cache->half ||
+        cache->cold.at + UNIT_BYTES_MAX > cache->start + 2 * cache->half)
+        cache_flush(cache);
+    if (!VEC_RESERVE(&cache->exits, cache->exits.count + UNIT_RECORDS_MAX) ||
+        !VEC_RESERVE(&cache->sites, cache->sites.count + UNIT_RECORDS_MAX) ||
+        !VEC_RESERVE(&cache->blocks, cache->blocks.count + UNIT_RECORDS_MAX))
+        return false;
+    cache->exits.count = max_u64(cache->exits.count, EXIT_FIRST_FREE);
+    return true;
+}
+
+struct entry *cache_find(const struct cache *cache, vaddr pc, enum entry_kind kind)
+{
+    struct entry *entry = map_get(&cache->entries, entry_key(pc, kind));
+    return entry && entry->pc == pc ? entry : NULL;
+}
+
+/* Rebuilds the chain of jumps through a bucket, leaving out the pads that were dropped. */
+static void chain_pads(struct cache *cache, const struct entry *member)
+{
+    struct entry *first = map_get(&cache->buckets, bucket_key(member));
+    const uint8_t *missed = cache->native->context->missed[member->kind];
+    for (struct entry *pad = first; pad; pad = pad->next_pad) {
+        while (pad->next_pad && pad->next_pad->dropped)
+            pad->next_pad = pad->next_pad->next_pad;
+        emit_retarget(pad->mismatch, pad->next_pad ? pad->next_pad->start : missed);
+    }
+    if (first->dropped)
+        first = first->next_pad;
+    cache->pads[member->kind][member->pc % PAD_BUCKETS] = first ? first->start : missed;
+}
+
+static void drop_entry(struct cache *cache, struct entry *entry)
+{
+    if (entry->dropped)
+        return;
+    entry->dropped = true;
+    map_remove(&cache->entries, entry_key(entry->pc, entry->kind));
+    for (uint32_t link = entry->first_link; link; link = cache->exits.items[link].next_link)
+        emit_retarget(cache->exits.items[link].field, cache->exits.items[link].stub);
+    if (entry->mismatch)
+        chain_pads(cache, entry);
+}
+
+struct entry *cache_add(struct cache *cache, const struct entry *entry)
+{
+    struct entry *old = map_get(&cache->entries, entry_key(entry->pc, entry->kind));
+    if (old)
+        drop_entry(cache, old);
+
+    struct entry *added = malloc(sizeof *added);
+    if (!added || !VEC_PUSH(&cache->allocated, added)) {
+        free(added);
+        return NULL;
+    }
+    *added = *entry;
+    if (!map_put(&cache->entries, entry_key(added->pc, added->kind), added))
+        return NULL;
+    if (added->mismatch) {
+        added->next_pad = map_get(&cache->buckets, bucket_key(added));
+        if (!map_put(&cache->buckets, bucket_key(added), added))
+            return NULL;
+        chain_pads(cache, added);
+    }
+    return added;
+}
+
+bool cache_depend(struct cache *cache, struct entry *unit, vaddr page)
+{
+    unit_list *units = map_get(&cache->pages, page);
+    if (!units) {
+        units = calloc(1, sizeof *units);
+        if (!units || !map_put(&cache->pages, page, units)) {
+            free(units);
+            return false;
+        }
+    }
+    return VEC_PUSH(units, unit);
+}
+
+void cache_link(struct cache *cache, uint32_t exit, struct entry *entry)
+{
+    emit_retarget(cache->exits.items[exit].field, entry->start);
+    cache->exits.items[exit].next_link = entry->first_link;
+    entry->first_link = exit;
+}
+
+void cache_drop_page(struct cache *cache, vaddr page)
+{
+    unit_list *units = map_remove(&cache->pages, page);
+    if (!units)
+        return;
+    VEC_EACH (unit, units)
+        for (struct entry *entry = *unit; entry; entry = entry->next_in_unit)
+            drop_entry(cache, entry);
+    unit_list_destroy(units);
+}
+
+static int compare_site(const void *offset, const void *site)
+{
+    ptrdiff_t difference = *(const ptrdiff_t *)offset - ((const struct site *)site)->offset;
+    return (difference > 0) - (difference < 0);
+}
+
+const struct site *cache_find_site(const struct cache *cache, const uint8_t *instruction)
+{
+    ptrdiff_t offset = instruction - cache->start;
+    return bsearch(&offset, cache->sites.items, cache->sites.count, sizeof(struct site),
+                   compare_site);
+}

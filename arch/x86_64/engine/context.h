@@ -1,0 +1,90 @@
+/*
+ * The memory that translated code, the trampolines and the engine share.
+ *
+ * Translated code keeps the program's registers in the real ones, except r10 and r11, whose values
+ * live in `registers`. r10 is scratch. r11 counts instructions up from minus the budget.
+ */
+#pragma once
+
+#define CONTEXT_COUNTER 0
+#define CONTEXT_SPILL 8
+#define CONTEXT_TARGET 16
+#define CONTEXT_RETURN_ADDRESS 24
+#define CONTEXT_ENTRY 32
+#define CONTEXT_EXIT 40
+#define CONTEXT_HOST_RSP 48
+#define CONTEXT_HOST_FS_BASE 56
+#define CONTEXT_XSAVE_MASK 64
+#define CONTEXT_HOST_MXCSR 72
+#define CONTEXT_HAS_FSGSBASE 76
+#define CONTEXT_RUNNING 77
+#define CONTEXT_SIGNAL_HANDLER 80
+#define CONTEXT_WATCH_ACCESS 88
+#define CONTEXT_WATCH_TABLE 104
+#define CONTEXT_WATCH_COUNT 112
+#define CONTEXT_WATCH_SAVED 120
+#define CONTEXT_REGISTERS 256
+#define CONTEXT_XSAVE 4096
+/* The trampolines are copied to this offset. */
+#define CONTEXT_BYTES 20480
+
+/* The exits that the trampolines take when a table of targets has no match. */
+#define EXIT_JUMP_MISSED 0
+#define EXIT_CALL_MISSED 1
+#define EXIT_RETURN_MISSED 2
+#define EXIT_FAULTED 3
+#define EXIT_FIRST_FREE 4
+
+/* The size of the jump at r10 that the watch check steps over on a hit. */
+#define WATCH_HIT_OFFSET 5
+
+#ifndef __ASSEMBLER__
+
+#include "arch/x86_64/registers.h"
+
+#include <signal.h>
+
+/* Written at the start of each basic block while the flow is wanted. */
+struct flow_mark {
+    uint32_t block;
+    uint64_t sp;
+};
+
+struct context {
+    int64_t counter;
+    uint64_t spill;       /* a register that added code has borrowed */
+    vaddr target;         /* of an indirect branch */
+    vaddr return_address; /* of an indirect call */
+    const uint8_t *entry;
+    uint64_t exit;
+    uint64_t host_rsp;
+    uint64_t host_fs_base;
+    uint64_t xsave_mask;
+    uint32_t host_mxcsr;
+    bool has_fsgsbase;
+    bool running;
+    void (*signal_handler)(int, siginfo_t *, void *);
+    struct range watch_access;
+    const struct range *watch_table; /* sorted and disjoint */
+    uint64_t watch_count;
+    uint64_t watch_saved[4];
+
+    /* Enough to undo an indirect branch, which faults in place if its target is not canonical. */
+    uint32_t last_branch;
+    uint64_t overwritten_slot;
+
+    uint64_t repeat_count; /* rcx before the latest `rep` instruction */
+    struct flow_mark *flow_next;
+    const uint8_t *missed[EXIT_FAULTED]; /* where each chain of landing pads ends */
+
+    _Alignas(256) struct registers registers; /* the vector registers are in `xsave` */
+    _Alignas(64) uint8_t scratch[512];
+    _Alignas(4096) uint8_t xsave[CONTEXT_BYTES - CONTEXT_XSAVE];
+};
+
+static inline struct x86_registers *context_registers(struct context *context)
+{
+    return x86_registers(&context->registers);
+}
+
+#endif

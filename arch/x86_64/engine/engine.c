@@ -1,0 +1,159 @@
+#include "arch/x86_64/engine/engine.h"
+
+#include "arch/x86_64/engine/translator.h"
+
+#include <stdlib.h>
+
+#define STEP_CODE_BYTES (UINT64_C(16) << 20)
+#define FLOW_MARK_BYTES ((FLOW_BUDGET_MAX + BUDGET_SLACK + 1) * sizeof(struct flow_mark))
+
+static void get_registers(struct engine *engine, struct registers *out)
+{
+    struct context *context = translator_of(engine)->native.context;
+    *out = context->registers;
+    x86_registers_from_xsave(x86_registers(out), context->xsave);
+}
+
+static void set_registers(struct engine *engine, const struct registers *registers)
+{
+    struct translator *translator = translator_of(engine);
+    struct context *context = translator->native.context;
+    context->registers = *registers;
+    translator->registers->rflags =
+        (translator->registers->rflags & X86_USER_FLAGS) | X86_FIXED_FLAGS;
+    x86_registers_to_xsave(translator->registers, context->xsave);
+}
+
+static struct registers *general(struct engine *engine)
+{
+    return &translator_of(engine)->native.context->registers;
+}
+
+static struct hooks *change_hooks(struct engine *engine)
+{
+    translator_of(engine)->hooks_changed = true;
+    return &translator_of(engine)->hooks;
+}
+
+static bool set_breakpoints(struct engine *engine, const vaddr *addresses, size_t count)
+{
+    return hooks_set_breakpoints(change_hooks(engine), addresses, count);
+}
+
+static bool set_watches(struct engine *engine, const struct watch *watches, size_t count)
+{
+    return hooks_set_watches(change_hooks(engine), watches, count);
+}
+
+static void set_anchor(struct engine *engine, const struct anchor_filter *filter)
+{
+    struct hooks *hooks = change_hooks(engine);
+    hooks->has_anchor = filter != NULL;
+    if (filter)
+        hooks->anchor = *filter;
+}
+
+static void set_flow(struct engine *engine, bool on)
+{
+    change_hooks(engine)->flow = on;
+}
+
+static void invalidate(struct engine *engine, vaddr page)
+{
+    cache_drop_page(&translator_of(engine)->plain.cache, page);
+    cache_drop_page(&translator_of(engine)->instrumented.cache, page);
+}
+
+static bool at_hook(const struct translator *translator)
+{
+    vaddr pc = translator->registers->rip;
+    return hooks_break_at(&translator->hooks, pc) || hooks_anchor_at(&translator->hooks, pc);
+}
+
+static bool leave(struct translator *translator, enum engine_reason reason,
+                  struct engine_exit *exit)
+{
+    exit->reason = reason;
+    exit->pc = translator->registers->rip;
+    return true;
+}
+
+static bool run(struct engine *engine, const struct engine_request *request,
+                struct engine_exit *exit, struct error *err)
+{
+    struct translator *translator = translator_of(engine);
+    struct outcome outcome = {0};
+    for (exit->executed = 0; exit->executed < request->limit;) {
+        bool hooked = at_hook(translator);
+        if (hooked && !(request->past_hook && exit->executed == 0))
+            return leave(translator, ENGINE_HOOK, exit);
+
+        uint64_t left = request->limit - exit->executed;
+        if (left <= BUDGET_SLACK || outcome.slow) {
+            outcome.slow = false;
+            if (!step_once(translator, request->fault_pc, exit, err))
+                return false;
+            if (exit->reason != ENGINE_LIMIT)
+                return true;
+            continue;
+        }
+
+        if (!run_fast(translator, left, hooked, request->fault_pc, &outcome, err))
+            return false;
+        exit->executed += outcome.executed;
+        exit->signal = outcome.signal;
+        if (outcome.signal)
+            return leave(translator, ENGINE_FAULT, exit);
+        if (outcome.expired && request->approximate)
+            break;
+    }
+    return leave(translator, ENGINE_LIMIT, exit);
+}
+
+static void explain_fault(struct engine *engine, const struct engine_exit *exit, struct error *err)
+{
+    struct instruction instruction;
+    run_decode(translator_of(engine), exit->pc, &instruction);
+    if (instruction.class == CLASS_UNMAPPED)
+        error_format(err, "the replay jumped to %#lx, where there is no code", exit->pc);
+    else if (instruction.class == CLASS_INVALID)
+        error_format(err, "the instruction at %#lx is one that yore cannot decode", exit->pc);
+    else if (exit->signal == SIGILL)
+        error_format(err,
+                     "this CPU lacks the instruction %s (%s) at %#lx; replay on a CPU that has it, "
+                     "or record with --cpu x86-64-v2 or x86-64-v3",
+                     instruction.mnemonic, instruction.extension, exit->pc);
+    else
+        error_format(err, "%s at %#lx raised SIG%s in the replay, and did not when recorded",
+                     instruction.mnemonic, exit->pc, sigabbrev_np(exit->signal));
+}
+
+static const struct engine_ops operations = {
+    .get_registers = get_registers,
+    .set_registers = set_registers,
+    .general = general,
+    .set_breakpoints = set_breakpoints,
+    .set_watches = set_watches,
+    .set_anchor = set_anchor,
+    .set_flow = set_flow,
+    .invalidate = invalidate,
+    .run = run,
+    .finish_syscall = step_finish_syscall,
+    .finish_input = step_finish_input,
+    .explain_fault = explain_fault,
+};
+
+bool x86_engine_create(const struct cpu_info *cpu, const struct engine_host *host,
+                       struct engine **out, struct error *err)
+{
+    static struct translator translator;
+    translator = (struct translator){.engine = {&operations}, .host = *host, .cpu = cpu};
+    size_t space = 2 * CACHE_SPACE(FAST_CODE_BYTES) + STEP_CODE_BYTES + page_ceil(FLOW_MARK_BYTES);
+    if (!native_init(&translator.native, &translator.host, space, err))
+        return false;
+    translator.registers = context_registers(translator.native.context);
+    translator.marks = native_allocate(&translator.native, FLOW_MARK_BYTES);
+    cache_init(&translator.step_cache, &translator.native, STEP_CODE_BYTES, false);
+    *out = &translator.engine;
+    return true;
+}

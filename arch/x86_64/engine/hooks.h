@@ -1,0 +1,28 @@
+/* What translated code must stop for. */
+#pragma once
+
+#include "arch/engine.h"
+#include "model/vec.h"
+
+struct hooks {
+    VEC(vaddr) breakpoints; /* sorted */
+    bool has_anchor;
+    struct anchor_filter anchor;
+
+    VEC(struct watch) watches;
+    VEC(struct range) watched; /* their union: sorted and disjoint */
+    bool watches_reads;
+    bool flow;
+};
+
+MUST_CHECK bool hooks_set_breakpoints(struct hooks *hooks, const vaddr *addresses, size_t count);
+MUST_CHECK bool hooks_set_watches(struct hooks *hooks, const struct watch *watches, size_t count);
+MUST_CHECK bool hooks_copy(struct hooks *to, const struct hooks *from);
+
+bool hooks_break_at(const struct hooks *hooks, vaddr pc);
+bool hooks_anchor_at(const struct hooks *hooks, vaddr pc);
+bool hooks_watch(const struct hooks *hooks, struct access access);
+
+bool hooks_same_anchor(const struct hooks *a, const struct hooks *b);
+/* Whether the hooks that reach into all code, watches and flow, are alike. */
+bool hooks_same_instrumentation(const struct hooks *a, const struct hooks *b);

@@ -1,0 +1,201 @@
+/* Running translated code at full speed, and making sense of each way in which it leaves. */
+#include "arch/x86_64/engine/translator.h"
+
+#define BUDGET_MAX (UINT64_C(1) << 30)
+
+void run_decode(struct translator *translator, vaddr pc, struct instruction *out)
+{
+    uint8_t bytes[X86_INSTRUCTION_MAX];
+    size_t size = translator->host.fetch(translator->host.context, pc, bytes, sizeof bytes);
+    instruction_decode(pc, (struct span){bytes, size}, out);
+}
+
+static bool is_canonical(vaddr address)
+{
+    return (vaddr)((int64_t)(address << 16) >> 16) == address;
+}
+
+/* The real CPU faults at a branch to such a target, not after it. */
+static void undo_branch(struct translator *translator, const struct cache *cache)
+{
+    struct context *context = translator->native.context;
+    struct x86_registers *registers = translator->registers;
+    struct instruction branch;
+    run_decode(translator, cache->sites.items[context->last_branch].pc, &branch);
+    registers->rip = branch.pc;
+
+    vaddr sp = registers->gpr[X86_RSP];
+    if (branch.class == CLASS_RETURN)
+        registers->gpr[X86_RSP] -= 8U + branch.pop_size;
+    if (branch.class == CLASS_INDIRECT_CALL) {
+        /* Whether the return address gets stored first depends on the CPU. */
+        const struct engine_host *host = &translator->host;
+        registers->gpr[X86_RSP] += 8;
+        if (host->write(host->context, sp, &context->overwritten_slot, 8))
+            host->doubt(host->context, range_at(sp, 8), false);
+    }
+}
+
+/* Each of these three sets the pc, and returns how many counted instructions did not run. */
+static unsigned after_miss(struct translator *translator, const struct cache *cache, vaddr fault_pc,
+                           struct outcome *out)
+{
+    vaddr target = translator->native.context->target;
+    /* With five levels of page tables more addresses are canonical; the recording knows. */
+    if (!is_canonical(target) && target != fault_pc) {
+        undo_branch(translator, cache);
+        out->signal = SIGSEGV;
+        return 1;
+    }
+    translator->registers->rip = target;
+    out->has_link = true;
+    out->entry_kind = (enum entry_kind)out->exit;
+    return 0;
+}
+
+static unsigned after_fault(struct translator *translator, struct outcome *out)
+{
+    const struct native *native = &translator->native;
+    const struct site *site = native->fault_site;
+    translator->registers->rip = site->pc;
+
+    /* The laps that a `rep` made before its fault count as one instruction. It then faults anew. */
+    if (native->fault_signal && site->repeats &&
+        translator->registers->gpr[X86_RCX] != native->context->repeat_count)
+        return site->pending - 1U;
+    out->signal = native->fault_signal;
+    out->slow = !out->signal;
+    return site->pending;
+}
+
+static unsigned after_exit(struct translator *translator, struct cache *cache, struct outcome *out)
+{
+    const struct exit *exit = &cache->exits.items[out->exit];
+    translator->registers->rip = exit->pc;
+    out->has_link = exit->kind == EXIT_LINK;
+    out->entry_kind = exit->entry_kind;
+    out->expired = exit->kind == EXIT_EXPIRED;
+    out->slow = exit->kind == EXIT_SLOW || exit->kind == EXIT_STALE;
+    if (exit->kind == EXIT_STALE)
+        cache_drop_page(cache, page_floor(exit->pc));
+    return exit->pending;
+}
+
+static void report_flow(struct translator *translator, const struct cache *cache, unsigned pending)
+{
+    const struct flow_mark *end = translator->native.context->flow_next;
+    for (const struct flow_mark *mark = translator->marks; mark != end; mark++) {
+        const struct flow_block *block = &cache->blocks.items[mark->block];
+        struct flow_item item = {.kind = FLOW_RANGE,
+                                 .ending = block->ending,
+                                 .count = block->count,
+                                 .start = block->start,
+                                 .end = block->start + block->size,
+                                 .sp = mark->sp};
+        if (mark + 1 == end && pending) {
+            item.count -= pending;
+            item.ending = FLOW_ENDS_PLAIN;
+            item.end = item.start;
+            for (uint32_t i = 0; i < item.count; i++) {
+                struct instruction instruction;
+                run_decode(translator, item.end, &instruction);
+                item.end += instruction.length;
+            }
+        }
+        if (item.count)
+            translator->host.ran(translator->host.context, &item);
+    }
+}
+
+bool run_native(struct translator *translator, struct cache *cache, const uint8_t *entry,
+                uint32_t budget, vaddr fault_pc, struct outcome *out, struct error *err)
+{
+    struct native *native = &translator->native;
+    native->context->flow_next = translator->marks;
+    uint64_t counted;
+    *out = (struct outcome){.exit = native_run(native, cache, entry, budget, &counted)};
+    if (out->exit == EXIT_FAULTED && !native->fault_site)
+        return error_set(err, native->fault_signal == SIGTRAP
+                                  ? "the program set the trap flag, which cannot be replayed"
+                                  : "code that yore added to the program faulted");
+
+    unsigned pending = out->exit < EXIT_FAULTED    ? after_miss(translator, cache, fault_pc, out)
+                       : out->exit == EXIT_FAULTED ? after_fault(translator, out)
+                                                   : after_exit(translator, cache, out);
+    out->executed = counted - pending;
+    report_flow(translator, cache, pending);
+    return true;
+}
+
+static void drop_missing_breakpoints(struct cache *cache, const struct hooks *these,
+                                     const struct hooks *others)
+{
+    VEC_EACH (pc, &these->breakpoints)
+        if (!hooks_break_at(others, *pc))
+            cache_drop_page(cache, page_floor(*pc));
+}
+
+/* Drops what was translated for other hooks. */
+static bool update_hooks(struct hooked_cache *hooked, const struct hooks *wanted)
+{
+    struct cache *cache = &hooked->cache;
+    if (!hooks_same_instrumentation(&hooked->hooks, wanted))
+        cache_flush(cache);
+    drop_missing_breakpoints(cache, &hooked->hooks, wanted);
+    drop_missing_breakpoints(cache, wanted, &hooked->hooks);
+    if (!hooks_same_anchor(&hooked->hooks, wanted)) {
+        if (hooked->hooks.has_anchor)
+            cache_drop_page(cache, page_floor(hooked->hooks.anchor.pc));
+        if (wanted->has_anchor)
+            cache_drop_page(cache, page_floor(wanted->anchor.pc));
+    }
+    return hooks_copy(&hooked->hooks, wanted);
+}
+
+static struct cache *choose_cache(struct translator *translator)
+{
+    const struct hooks *hooks = &translator->hooks;
+    struct hooked_cache *hooked =
+        hooks->flow || hooks->watches.count ? &translator->instrumented : &translator->plain;
+    if (!hooked->cache.native)
+        cache_init(&hooked->cache, &translator->native, FAST_CODE_BYTES, true);
+    if (translator->hooks_changed && !update_hooks(hooked, hooks))
+        return NULL;
+    translator->hooks_changed = false;
+    translator->native.context->watch_table = hooks->watched.items;
+    translator->native.context->watch_count = hooks->watched.count;
+    return &hooked->cache;
+}
+
+static struct entry *find_entry(struct translator *translator, struct cache *cache,
+                                enum entry_kind kind)
+{
+    vaddr pc = translator->registers->rip;
+    return cache_find(cache, pc, kind) ?: translate_unit(cache, &translator->hooks, pc, kind);
+}
+
+bool run_fast(struct translator *translator, uint64_t limit, bool past_hook, vaddr fault_pc,
+              struct outcome *out, struct error *err)
+{
+    struct cache *cache = choose_cache(translator);
+    struct entry *entry =
+        cache ? find_entry(translator, cache, past_hook ? ENTRY_PAST_HOOK : ENTRY_PLAIN) : NULL;
+    uint64_t budget =
+        min_u64(limit - BUDGET_SLACK, translator->hooks.flow ? FLOW_BUDGET_MAX : BUDGET_MAX);
+
+    for (uint64_t executed = 0; entry;) {
+        if (!run_native(translator, cache, entry->body, (uint32_t)(budget - executed), fault_pc,
+                        out, err))
+            return false;
+        out->executed = executed += out->executed;
+        out->expired |= executed >= budget;
+        if (!out->has_link || out->expired)
+            return true;
+
+        uint64_t flushes = cache->flushes;
+        entry = find_entry(translator, cache, out->entry_kind);
+        if (entry && out->exit >= EXIT_FIRST_FREE && cache->flushes == flushes)
+            cache_link(cache, out->exit, entry);
+    }
+    return error_no_memory(err);
+}

@@ -1,0 +1,262 @@
+/* One instruction at a time: near a limit, at a watch, and for what translated code leaves out. */
+#include "arch/x86_64/cpuid.h"
+#include "arch/x86_64/engine/access.h"
+#include "arch/x86_64/engine/translator.h"
+
+#include <stdlib.h>
+
+#define STEPS_KEPT_MAX 65536
+#define USER_ADDRESS_LIMIT (UINT64_C(1) << 47)
+
+struct step {
+    struct instruction instruction;
+    const uint8_t *code;
+    uint64_t flushes; /* of the cache, when `code` was made */
+};
+
+/* Steps compare their bytes at each use, so that they can run code that writes to itself. */
+static struct step *find_step(struct translator *translator)
+{
+    vaddr pc = translator->registers->rip;
+    uint8_t bytes[X86_INSTRUCTION_MAX];
+    size_t size = translator->host.fetch(translator->host.context, pc, bytes, sizeof bytes);
+
+    struct step *step = map_get(&translator->steps, pc);
+    size_t length = step ? step->instruction.length : 0;
+    if (length && length <= size && memcmp(step->instruction.bytes, bytes, length) == 0)
+        return step;
+    if (!step) {
+        if (translator->steps.count == STEPS_KEPT_MAX)
+            map_deinit_values(&translator->steps);
+        step = malloc(sizeof *step);
+        if (!step || !map_put(&translator->steps, pc, step)) {
+            free(step);
+            return NULL;
+        }
+    }
+    step->code = NULL;
+    instruction_decode(pc, (struct span){bytes, size}, &step->instruction);
+    return step;
+}
+
+static void count_instruction(struct translator *translator, const struct instruction *instruction,
+                              vaddr sp)
+{
+    if (translator->hooks.flow)
+        translator->host.ran(translator->host.context,
+                             &(struct flow_item){.kind = FLOW_RANGE,
+                                                 .ending = instruction_ending(instruction),
+                                                 .count = 1,
+                                                 .start = instruction->pc,
+                                                 .end = instruction_end(instruction),
+                                                 .sp = sp});
+}
+
+/* For an instruction whose effect the engine has brought about itself. */
+static void pass_over(struct translator *translator, const struct instruction *instruction,
+                      struct engine_exit *exit)
+{
+    count_instruction(translator, instruction, translator->registers->gpr[X86_RSP]);
+    translator->registers->rip = instruction_end(instruction);
+    exit->executed++;
+}
+
+static bool raise_signal(struct engine_exit *exit, int signal)
+{
+    exit->reason = ENGINE_FAULT;
+    exit->signal = signal;
+    return true;
+}
+
+static void report_accesses(struct translator *translator, const struct instruction *instruction,
+                            const struct x86_registers *before, struct engine_exit *exit)
+{
+    size_t count = instruction_accesses(instruction, before, translator->registers->gpr[X86_RCX],
+                                        exit->accesses);
+    exit->access_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (hooks_watch(&translator->hooks, exit->accesses[i]))
+            exit->accesses[exit->access_count++] = exit->accesses[i];
+    if (exit->access_count)
+        exit->reason = ENGINE_WATCH;
+}
+
+static bool execute(struct translator *translator, struct step *step, vaddr fault_pc,
+                    struct engine_exit *exit, struct error *err)
+{
+    const struct instruction *instruction = &step->instruction;
+    struct cache *cache = &translator->step_cache;
+    if (!step->code || step->flushes != cache->flushes) {
+        step->code = translate_step(cache, instruction);
+        step->flushes = cache->flushes;
+    }
+    if (!step->code)
+        return error_no_memory(err);
+
+    bool watching = translator->hooks.watches.count;
+    struct x86_registers before;
+    memcpy(&before, translator->registers, offsetof(struct x86_registers, orig_rax));
+    if (watching && instruction_is_scattered(instruction))
+        x86_registers_from_xsave(&before, translator->native.context->xsave);
+
+    struct outcome outcome;
+    do {
+        if (!run_native(translator, cache, step->code, 1, fault_pc, &outcome, err))
+            return false;
+    } while (outcome.slow);
+    translator->host.stepped(translator->host.context);
+    if (outcome.signal)
+        return raise_signal(exit, outcome.signal);
+
+    count_instruction(translator, instruction, before.gpr[X86_RSP]);
+    exit->executed++;
+    if (watching)
+        report_accesses(translator, instruction, &before, exit);
+    return true;
+}
+
+static bool write_segment_base(struct translator *translator, const struct instruction *instruction,
+                               struct engine_exit *exit)
+{
+    struct x86_registers *registers = translator->registers;
+    uint64_t value = registers->gpr[instruction->first_gpr];
+    if (instruction->operand_size == 4)
+        value = (uint32_t)value;
+    if (value >= USER_ADDRESS_LIMIT)
+        return raise_signal(exit, SIGSEGV);
+    *(instruction->class == CLASS_WRITE_FS_BASE ? &registers->fs_base : &registers->gs_base) =
+        value;
+    pass_over(translator, instruction, exit);
+    return true;
+}
+
+static bool read_control_register(struct translator *translator,
+                                  const struct instruction *instruction, struct engine_exit *exit,
+                                  struct error *err)
+{
+    struct x86_registers *registers = translator->registers;
+    if ((uint32_t)registers->gpr[X86_RCX] != 0)
+        return error_set(err,
+                         "xgetbv at %#lx asks which registers are in use, which no recording can "
+                         "hold",
+                         instruction->pc);
+    uint64_t value = x86_cpu_xcr0(translator->cpu);
+    registers->gpr[X86_RAX] = (uint32_t)value;
+    registers->gpr[X86_RDX] = value >> 32;
+    pass_over(translator, instruction, exit);
+    return true;
+}
+
+static void describe_syscall(const struct x86_registers *registers,
+                             const struct instruction *instruction, struct engine_exit *exit)
+{
+    static const enum x86_gpr arguments[] = {X86_RDI, X86_RSI, X86_RDX, X86_R10, X86_R8, X86_R9};
+    static const char *const names[] = {"rdi", "rsi", "rdx", "r10", "r8", "r9"};
+    exit->reason = ENGINE_SYSCALL;
+    exit->syscall.arg_names = names;
+    exit->syscall.number = registers->gpr[X86_RAX];
+    exit->syscall.next_pc = instruction_end(instruction);
+    for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
+        exit->syscall.args[i] = registers->gpr[arguments[i]];
+}
+
+bool step_once(struct translator *translator, vaddr fault_pc, struct engine_exit *exit,
+               struct error *err)
+{
+    struct step *step = find_step(translator);
+    if (!step)
+        return error_no_memory(err);
+    const struct instruction *instruction = &step->instruction;
+    exit->reason = ENGINE_LIMIT;
+    exit->pc = instruction->pc;
+
+    switch (instruction->class) {
+    case CLASS_SYSCALL:
+        describe_syscall(translator->registers, instruction, exit);
+        return true;
+    case CLASS_CPUID:
+    case CLASS_RDTSC:
+    case CLASS_RDTSCP:
+    case CLASS_SAVE_STATE:
+        exit->reason = ENGINE_INPUT;
+        return true;
+    case CLASS_XGETBV:
+        return read_control_register(translator, instruction, exit, err);
+    case CLASS_WRITE_FS_BASE:
+    case CLASS_WRITE_GS_BASE:
+        return write_segment_base(translator, instruction, exit);
+    case CLASS_TRAP:
+        pass_over(translator, instruction, exit);
+        return raise_signal(exit, SIGTRAP);
+    case CLASS_INVALID:
+        return raise_signal(exit, SIGILL);
+    case CLASS_UNMAPPED:
+        return raise_signal(exit, SIGSEGV);
+    case CLASS_UNLOGGED:
+        return error_set(err,
+                         "the program executed %s at %#lx, whose result cannot be recorded; yore "
+                         "hides it from programs that ask cpuid first, where the kernel allows",
+                         instruction->mnemonic, instruction->pc);
+    case CLASS_UNSUPPORTED:
+        return error_set(err,
+                         "the program executed %s at %#lx, which changes segments or leaves 64-bit "
+                         "mode; yore cannot replay that",
+                         instruction->mnemonic, instruction->pc);
+    default:
+        return execute(translator, step, fault_pc, exit, err);
+    }
+}
+
+void step_finish_syscall(struct engine *engine)
+{
+    struct translator *translator = translator_of(engine);
+    struct x86_registers *registers = translator->registers;
+    const struct step *step = map_get(&translator->steps, registers->rip);
+    pass_over(translator, &step->instruction, &(struct engine_exit){0});
+    registers->gpr[X86_RCX] = registers->rip;
+    registers->gpr[X86_R11] = registers->rflags;
+}
+
+static bool save_state(struct translator *translator, struct step *step, struct engine_exit *exit,
+                       struct error *err)
+{
+    vaddr area = address_resolve(&step->instruction.memory[0].address, translator->registers);
+    if (!execute(translator, step, 0, exit, err))
+        return false;
+    if (exit->executed)
+        save_area_doubt(translator, &step->instruction, area);
+    return true;
+}
+
+bool step_finish_input(struct engine *engine, const uint64_t *outputs, struct engine_exit *exit,
+                       struct error *err)
+{
+    struct translator *translator = translator_of(engine);
+    uint64_t *gpr = translator->registers->gpr;
+    struct step *step = map_get(&translator->steps, translator->registers->rip);
+    const struct instruction *instruction = &step->instruction;
+    exit->reason = ENGINE_LIMIT;
+    exit->executed = 0;
+
+    uint64_t leaf[4];
+    if (!outputs && instruction->class == CLASS_SAVE_STATE)
+        return save_state(translator, step, exit, err);
+    if (!outputs && instruction->class == CLASS_CPUID && !x86_cpuid_is_logged(translator->cpu)) {
+        x86_cpuid_lookup(translator->cpu, (uint32_t)gpr[X86_RAX], (uint32_t)gpr[X86_RCX], leaf);
+        outputs = leaf;
+    }
+    if (!outputs)
+        return error_set(err, "the replay reached %s at %#lx, which is not in the log",
+                         instruction->mnemonic, instruction->pc);
+
+    if (instruction->class != CLASS_SAVE_STATE) {
+        gpr[X86_RAX] = outputs[0];
+        gpr[X86_RDX] = outputs[3];
+    }
+    if (instruction->class == CLASS_CPUID)
+        gpr[X86_RBX] = outputs[1];
+    if (instruction->class == CLASS_CPUID || instruction->class == CLASS_RDTSCP)
+        gpr[X86_RCX] = outputs[2];
+    pass_over(translator, instruction, exit);
+    return true;
+}

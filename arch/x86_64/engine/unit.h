@@ -1,0 +1,51 @@
+/* A unit under translation: the state that translate.c, branches.c and checks.c share. */
+#pragma once
+
+#include "arch/x86_64/engine/cache.h"
+#include "arch/x86_64/engine/hooks.h"
+
+#define STOLEN_GPRS (1U << X86_R10 | 1U << X86_R11)
+
+struct unit {
+    struct cache *cache;
+    struct context *context;
+    const struct hooks *hooks;
+    struct emitter *code;
+    struct entry *entries;
+    bool out_of_memory;
+
+    vaddr checked_at; /* where the unit began, or last tested the budget */
+
+    enum counter_place counter;
+    unsigned loaded; /* the stolen registers that now hold the program's values */
+
+    /* The open basic block. Its instructions are counted at its start. */
+    uint8_t *count_field;
+    struct flow_block block;
+    size_t first_exit;
+    size_t first_site;
+};
+
+/* Loads the program's values of the stolen registers among `gprs`, and moves the counter aside. */
+void unit_load(struct unit *unit, unsigned gprs);
+/* Brings the counter back to r11, as every exit and branch expects. */
+void unit_settle(struct unit *unit);
+/* Settles, and declares that r10 is about to be overwritten. */
+void unit_take_scratch(struct unit *unit);
+
+void unit_open_block(struct unit *unit, vaddr pc);
+void unit_count(struct unit *unit, const struct instruction *instruction);
+void unit_close_block(struct unit *unit);
+
+/* The next real instruction may fault on behalf of this one. Returns the number of the site. */
+uint32_t unit_mark_site(struct unit *unit, const struct instruction *instruction, int spilled);
+/* Emits code that leaves before the instruction at `pc`, and returns the number of the exit. */
+uint32_t unit_emit_exit(struct unit *unit, struct emitter *code, vaddr pc, enum exit_kind kind);
+void unit_add_entry(struct unit *unit, struct entry entry);
+
+/* Loads rcx with a 64-bit word of the program's memory. Overwrites r10. */
+void unit_load_word(struct unit *unit, vaddr address);
+/* Return the field of a short jump that is taken if rcx is `value`, and of a long one that is
+ * taken unless it is. They overwrite rcx and r10. */
+uint8_t *unit_jump_if_rcx(struct unit *unit, uint64_t value);
+uint8_t *unit_jump_unless_rcx(struct unit *unit, uint64_t value);

@@ -1,0 +1,363 @@
+#include "replay/jobs.h"
+
+#include "model/clock.h"
+#include "model/scope.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/wait.h>
+
+#define POLL_MS 10
+#define ALONE_NS (10 * NS_PER_MS)
+#define CANCEL_WAIT_NS (80 * NS_PER_MS)
+#define PLACEMENTS_MAX 16
+
+/* Finished jobs wait for those before them, so more are under way than there are workers. */
+#define JOBS_PER_WORKER 3
+
+struct run {
+    struct crew *crew;
+    const struct job_stream *stream;
+    struct job *jobs; /* a ring */
+    size_t capacity;
+    size_t first;
+    size_t count;
+    struct pollfd *polls;
+    struct buffer message;
+    bool exhausted;
+    bool ended;
+};
+
+void job_deinit(struct job *job)
+{
+    buffer_deinit(&job->answer);
+    spool_deinit(&job->records);
+}
+
+static struct job *job_at(struct run *run, size_t index)
+{
+    return &run->jobs[(run->first + index) % run->capacity];
+}
+
+static bool needs_replay(enum message_type type)
+{
+    return type <= REQUEST_SCAN;
+}
+
+static void settle(struct job *job, enum job_state state, const char *why)
+{
+    job->state = state;
+    error_format(&job->error, "%s", why);
+    if (job->worker)
+        job->worker->busy = false;
+}
+
+static void take_facts(struct crew *crew, struct job *job)
+{
+    const struct segment_facts *facts =
+        crew_facts(crew, job->request.process, job->request.segment);
+    job->checked = facts && !facts->diverged;
+    if (job->checked) {
+        job->steps = facts->steps;
+        job->instructions = facts->instructions;
+    } else if (facts) {
+        settle(job, JOB_DIVERGED, facts->divergence.message);
+    }
+}
+
+static void lose_worker(struct crew *crew, struct job *job)
+{
+    int status = crew_dismiss(crew, TAKE(job->worker));
+    struct error why;
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL) {
+        error_format(&why, "the replay worker died of SIG%s", sigabbrev_np(WTERMSIG(status)));
+        settle(job, needs_replay(job->type) ? JOB_DIVERGED : JOB_FAILED, why.message);
+    } else {
+        settle(job, JOB_FAILED, "the replay worker was ended; the machine may be out of memory");
+    }
+}
+
+/* Leaves the job waiting if no worker is free. */
+static bool start(struct run *run, struct job *job, struct error *err)
+{
+    struct crew *crew = run->crew;
+    job->checked = true;
+    if (needs_replay(job->type))
+        take_facts(crew, job);
+    if (job->state != JOB_WAITING)
+        return true;
+    struct worker *worker =
+        job->worker ?: crew_choose(crew, job->request.process, job->request.segment);
+    if (!worker)
+        return true;
+    if (!worker->pid && !crew_start(crew, worker, err))
+        return false;
+
+    worker->busy = true;
+    if (needs_replay(job->type)) {
+        worker->serial = ++crew->serial;
+        worker->process = job->request.process;
+        worker->segment = job->request.segment;
+    }
+    job->worker = worker;
+    job->serial = worker->serial;
+    job->state = JOB_RUNNING;
+    job->received = 0;
+    job->request.length = job->checked ? job->steps : LENGTH_UNKNOWN;
+
+    buffer_clear(&run->message);
+    buffer_put(&run->message, &job->request, sizeof job->request);
+    buffer_put(&run->message, job->extra.data, job->extra.size);
+    if (run->message.failed || run->message.size > MESSAGE_BYTES_MAX)
+        return error_set(err, "the request is larger than %lu MB", MESSAGE_BYTES_MAX >> 20);
+    /* If this fails, the worker has gone, and reading will tell why. */
+    (void)!message_send(worker->socket, job->type, buffer_span(&run->message), -1);
+    return true;
+}
+
+static bool deliver_batch(struct run *run, const struct job *job, struct span batch,
+                          struct error *err)
+{
+    struct record {
+        uint64_t steps;
+        struct span bytes;
+    };
+    SCOPED(vec_deinit) VEC(struct record) records = {0};
+    for (struct cursor cursor = cursor_over(batch); cursor.left;) {
+        uint64_t steps = cursor_varint(&cursor);
+        struct record record = {steps, cursor_span(&cursor)};
+        if (!cursor.failed && !VEC_PUSH(&records, record))
+            return error_no_memory(err);
+    }
+    const struct job_stream *stream = run->stream;
+    for (size_t i = 0; stream->record && i < records.count && !run->ended; i++) {
+        const struct record *record =
+            &records.items[stream->direction == FORWARD ? i : records.count - 1 - i];
+        run->ended = !stream->record(stream->context, job, record->steps, record->bytes);
+    }
+    return true;
+}
+
+static bool deliver_spool(struct run *run, struct job *job, struct error *err)
+{
+    SCOPED(buffer_deinit) struct buffer spare = {0};
+    size_t count = job->records.batches.count;
+    for (size_t i = 0; i < count && !run->ended; i++) {
+        struct span batch;
+        if (!spool_get(&job->records, run->stream->direction == FORWARD ? i : count - 1 - i, &spare,
+                       &batch, err) ||
+            !deliver_batch(run, job, batch, err))
+            return false;
+    }
+    spool_deinit(&job->records);
+    return true;
+}
+
+static bool can_stream(struct run *run, const struct job *job)
+{
+    return job == job_at(run, 0) && job->checked && run->stream->direction == FORWARD;
+}
+
+static bool take_records(struct run *run, struct job *job, struct error *err)
+{
+    /* A second attempt repeats what the first one sent. */
+    if (run->ended || job->received++ < job->accepted)
+        return true;
+    job->accepted++;
+    if (!can_stream(run, job))
+        return spool_add(&job->records, buffer_span(&run->message), err);
+    return deliver_spool(run, job, err) && deliver_batch(run, job, buffer_span(&run->message), err);
+}
+
+static void take_collision(struct crew *crew, struct job *job, const char *why)
+{
+    crew_dismiss(crew, TAKE(job->worker));
+    crew->placement++;
+    bool again = needs_replay(job->type) && ++job->attempts < PLACEMENTS_MAX;
+    settle(job, again ? JOB_WAITING : JOB_FAILED, why);
+}
+
+static bool receive(struct run *run, struct job *job, struct error *err)
+{
+    struct crew *crew = run->crew;
+    uint32_t type = UINT32_MAX;
+    bool sound = message_receive(job->worker->socket, &type, &run->message, NULL);
+    const char *text = (const char *)run->message.data;
+    switch (sound ? type : UINT32_MAX) {
+    case MESSAGE_RECORDS:
+        return take_records(run, job, err);
+    case MESSAGE_OPEN_PART:
+    case MESSAGE_OPEN_DEBUG_FILE:
+        sound = crew_serve_file(crew, job->worker, type, text);
+        break;
+    case MESSAGE_CHECKED:
+        sound = crew_note_checked(crew, &job->request, buffer_span(&run->message));
+        take_facts(crew, job);
+        break;
+    case MESSAGE_DONE:
+        buffer_put(&job->answer, run->message.data, run->message.size);
+        settle(job, JOB_DONE, "");
+        return !job->answer.failed || error_no_memory(err);
+    case MESSAGE_DIVERGED:
+        crew_note_diverged(crew, &job->request, text);
+        settle(job, JOB_DIVERGED, text);
+        break;
+    case MESSAGE_FAILED:
+        crew_dismiss(crew, TAKE(job->worker));
+        __attribute__((fallthrough));
+    case MESSAGE_REFUSED:
+        settle(job, JOB_FAILED, text);
+        break;
+    case MESSAGE_COLLIDED:
+        take_collision(crew, job, text);
+        break;
+    default:
+        sound = false;
+    }
+    if (!sound)
+        lose_worker(crew, job);
+    return true;
+}
+
+/* Takes a message from each worker that has one, waiting briefly for the first. */
+static bool listen_to_workers(struct run *run, struct error *err)
+{
+    for (size_t i = 0; i < run->count; i++) {
+        struct job *job = job_at(run, i);
+        /* A job that is not yet due is held up rather than spooled to disk. */
+        bool wanted =
+            job->state == JOB_RUNNING && (i == 0 || run->ended || !spool_is_full(&job->records));
+        run->polls[i] = (struct pollfd){.fd = wanted ? job->worker->socket : -1, .events = POLLIN};
+    }
+    if (poll(run->polls, run->count, POLL_MS) < 0 && errno != EINTR)
+        return error_from_errno(err, "cannot wait for the replay workers");
+    for (size_t i = 0; i < run->count; i++)
+        if (run->polls[i].revents && !receive(run, job_at(run, i), err))
+            return false;
+    return true;
+}
+
+static void send_cancel(struct job *job)
+{
+    if (job->state == JOB_RUNNING)
+        (void)!message_send(job->worker->socket, MESSAGE_CANCEL, (struct span){0}, -1);
+}
+
+static bool any_running(struct run *run)
+{
+    for (size_t i = 0; i < run->count; i++)
+        if (job_at(run, i)->state == JOB_RUNNING)
+            return true;
+    return false;
+}
+
+/* A worker's translations are worth a short wait. */
+static void cancel_all(struct run *run)
+{
+    run->ended = true;
+    for (size_t i = 0; i < run->count; i++)
+        send_cancel(job_at(run, i));
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + CANCEL_WAIT_NS;
+    struct error ignored;
+    while (any_running(run) && clock_ns(CLOCK_MONOTONIC) < deadline &&
+           listen_to_workers(run, &ignored))
+        continue;
+    for (size_t i = 0; i < run->count; i++) {
+        if (job_at(run, i)->state == JOB_RUNNING)
+            crew_dismiss(run->crew, job_at(run, i)->worker);
+        job_deinit(job_at(run, i));
+    }
+}
+
+static bool start_jobs(struct run *run, size_t limit, struct error *err)
+{
+    while (!run->exhausted && run->count < limit) {
+        struct job *job = job_at(run, run->count);
+        *job = (struct job){0};
+        run->exhausted = !run->stream->next(run->stream->context, job);
+        run->count += !run->exhausted;
+    }
+    for (size_t i = 0; i < run->count; i++)
+        if (job_at(run, i)->state == JOB_WAITING && !start(run, job_at(run, i), err))
+            return false;
+    return true;
+}
+
+static bool hand_over_first(struct run *run, struct error *err)
+{
+    struct job *job = job_at(run, 0);
+    if (job->state == JOB_FAILED)
+        return error_set(err, "%s", job->error.message);
+    if (job->state == JOB_DONE && job->checked && !deliver_spool(run, job, err))
+        return false;
+    run->ended = run->ended || !run->stream->done(run->stream->context, job);
+    job_deinit(job);
+    run->first++;
+    run->count--;
+    return true;
+}
+
+static bool is_interrupted(const struct job_stream *stream)
+{
+    return stream->interrupted && stream->interrupted(stream->context);
+}
+
+static bool run_all(struct run *run, struct error *err)
+{
+    uint64_t alone_until = clock_ns(CLOCK_MONOTONIC) + (run->stream->may_end_soon ? ALONE_NS : 0);
+    while (!run->ended) {
+        if (run->count && job_at(run, 0)->state > JOB_RUNNING) {
+            if (!hand_over_first(run, err))
+                return false;
+            continue;
+        }
+        if (!start_jobs(run, clock_ns(CLOCK_MONOTONIC) < alone_until ? 1 : run->capacity, err))
+            return false;
+        if (run->count == 0)
+            return true;
+        if (job_at(run, 0)->state <= JOB_RUNNING && !listen_to_workers(run, err))
+            return false;
+        if (job_at(run, 0)->state <= JOB_RUNNING || run->first)
+            run->ended |= is_interrupted(run->stream);
+    }
+    return true;
+}
+
+bool jobs_run(struct crew *crew, const struct job_stream *stream, struct error *err)
+{
+    size_t capacity = crew->size == 1 ? 1 : crew->size * JOBS_PER_WORKER;
+    SCOPED(heap_free) struct job *jobs = reallocarray(NULL, capacity, sizeof *jobs);
+    SCOPED(heap_free) struct pollfd *polls = calloc(capacity, sizeof *polls);
+    if (!jobs || !polls)
+        return error_no_memory(err);
+    struct run run = {
+        .crew = crew, .stream = stream, .jobs = jobs, .capacity = capacity, .polls = polls};
+    bool succeeded = run_all(&run, err);
+    cancel_all(&run);
+    buffer_deinit(&run.message);
+    return succeeded;
+}
+
+bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *stream,
+                  struct error *err)
+{
+    static const struct job_stream silent;
+    struct pollfd poll_slot;
+    struct run run = {.crew = crew,
+                      .stream = stream ?: &silent,
+                      .jobs = job,
+                      .capacity = 1,
+                      .count = 1,
+                      .polls = &poll_slot};
+    bool succeeded = true;
+    for (bool cancelled = false; succeeded && job->state <= JOB_RUNNING;) {
+        succeeded =
+            job->state == JOB_WAITING ? start(&run, job, err) : listen_to_workers(&run, err);
+        if (!cancelled && (cancelled = is_interrupted(run.stream)))
+            send_cancel(job);
+    }
+    buffer_deinit(&run.message);
+    if (job->state == JOB_RUNNING)
+        crew_dismiss(crew, job->worker);
+    return succeeded && (job->state != JOB_FAILED || error_set(err, "%s", job->error.message));
+}

@@ -1,0 +1,53 @@
+/* Runs requests on a crew in parallel, and hands over their results in order. */
+#pragma once
+
+#include "replay/crew.h"
+#include "replay/spool.h"
+
+struct job {
+    enum message_type type;
+    struct request request; /* `length` is filled in from what is known */
+    struct span extra;
+    struct worker *worker; /* set it to insist on one; afterwards, the one that did the job */
+
+    enum job_state {
+        JOB_WAITING,
+        JOB_RUNNING,
+        JOB_DONE,
+        JOB_DIVERGED,
+        JOB_FAILED,
+    } state;
+    bool checked; /* then these two are valid */
+    uint64_t steps;
+    uint64_t instructions;
+    uint64_t serial; /* the worker's, for as long as it stays as the job left it */
+    struct buffer answer;
+    struct error error; /* why it diverged or failed */
+
+    struct spool records;
+    size_t received; /* batches, in this attempt */
+    size_t accepted; /* in all attempts */
+    unsigned attempts;
+};
+
+/* A callback that returns false ends the run, which is no error. */
+struct job_stream {
+    /* Fills type, request and extra. False when there are no more. */
+    bool (*next)(void *context, struct job *job);
+    /* May be NULL. Gets only records of segments that passed their check. */
+    bool (*record)(void *context, const struct job *job, uint64_t steps, struct span record);
+    /* For each job that is done or has diverged. A job that fails, fails the run. */
+    bool (*done)(void *context, struct job *job);
+    bool (*interrupted)(void *context); /* may be NULL */
+    void *context;
+    enum direction direction; /* of the records within a job */
+    bool may_end_soon;        /* so the first job gets a moment alone before others start */
+};
+
+MUST_CHECK bool jobs_run(struct crew *crew, const struct job_stream *stream, struct error *err);
+/* Runs one job. A divergence is no error. Of `stream`, which may
+ * be NULL, only `record`, `interrupted` and `context` count; an interruption is passed on to the
+ * worker, which still answers. */
+MUST_CHECK bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *stream,
+                             struct error *err);
+void job_deinit(struct job *job);

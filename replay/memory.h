@@ -1,0 +1,108 @@
+/*
+ * The program's address space inside a worker: a base snapshot, loaded lazily, and what replay has
+ * changed since.
+ *
+ * Most of this also runs from the engine's fault handler, where no caller could take an error. So
+ * the first failure is kept in `error`, and the worker gives up when it sees `failed`.
+ */
+#pragma once
+
+#include "arch/engine.h"
+#include "model/recording.h"
+#include "replay/doubts.h"
+#include "replay/pages.h"
+
+struct saved_page {
+    vaddr address;
+    uint8_t *content;
+};
+
+struct memory {
+    struct recording *recording;
+    struct engine *engine;
+
+    struct snapshot *base; /* borrowed */
+    mapping_list mappings;
+    mapping_list fresh; /* the ranges mapped since the base, whose pages owe nothing to it */
+    struct page_table pages;
+    struct range unsettled; /* written through one view of an object, and not yet in the others */
+    struct doubts doubts;
+
+    /* While `undoable`, each page is saved before its first write. */
+    bool undoable;
+    VEC(struct saved_page) saved;
+    VEC(uint8_t *) spare_copies;
+
+    bool failed;
+    bool collided; /* the failure: the program needs an address that the worker uses itself */
+    struct error error;
+};
+
+/* memory.c: access. */
+
+/* Reads whatever the pages' access. Returns how many leading bytes are mapped. */
+size_t memory_read(struct memory *memory, vaddr address, void *out, size_t size);
+/* Writes whatever the pages' access. False if a byte is not mapped. */
+MUST_CHECK bool memory_write(struct memory *memory, vaddr address, const void *bytes, size_t size);
+/* The content of a mapped page, in place or in `spare`, without loading it. */
+const uint8_t *memory_peek(struct memory *memory, vaddr page, uint8_t spare[PAGE_BYTES]);
+/* Everything but `ran`. */
+struct engine_host memory_engine_host(struct memory *memory);
+
+/* For the files below. */
+void memory_write_one_view(struct memory *memory, vaddr page, const uint8_t *content);
+PRINTF_LIKE(2, 3) void memory_fail(struct memory *memory, const char *format, ...);
+void memory_protect(struct memory *memory, struct range range);
+void memory_forget_code(struct memory *memory, struct range range);
+/* Makes the next write to each page fault again. */
+void memory_close(struct memory *memory, struct range range);
+/* The mappings that overlap `range` are those from *index on, for as long as this yields one. */
+bool memory_next_part(const struct memory *memory, struct range range, size_t *index,
+                      struct mapping *part);
+
+/* memory_layout.c: changes of the mappings. Each makes earlier marks useless. */
+
+/* `matches`: the memory has just been found equal to the snapshot. */
+void memory_rebase(struct memory *memory, struct snapshot *snapshot, bool matches);
+/* Lets stacks reach as far as they do in a later snapshot. */
+void memory_grow_stacks(struct memory *memory, const mapping_list *later);
+void memory_map(struct memory *memory, const struct mapping *mapping);
+void memory_unmap(struct memory *memory, struct range range);
+void memory_set_access(struct memory *memory, struct range range, uint8_t access);
+void memory_move(struct memory *memory, struct range range, vaddr destination);
+
+/* memory_undo.c: going back. */
+
+/* Returns a mark that memory_undo can come back to, while `undoable` stays set. */
+size_t memory_mark(struct memory *memory);
+/* Marks after this one become useless. `is_latest` says that there are none, and saves work. */
+void memory_undo(struct memory *memory, size_t mark, bool is_latest);
+void memory_drop_marks(struct memory *memory);
+void memory_save_page(struct memory *memory, vaddr page);
+
+/* memory_compare.c: checking against a snapshot. */
+
+struct difference {
+    bool in_layout; /* what is mapped at `address` differs; the words mean nothing */
+    vaddr address;  /* of a byte */
+    uint64_t ours;  /* the aligned words around it */
+    uint64_t theirs;
+    bool near_doubt; /* other bytes of the word need not ever be equal */
+};
+
+/* With `random` 0, finds the lowest difference; otherwise that number picks one. */
+bool memory_differs(struct memory *memory, struct snapshot *snapshot, uint64_t random,
+                    struct difference *out);
+
+/* Walks two layouts together. Each piece has one mapping, or none, on each side. */
+struct layout_walk {
+    const mapping_list *lists[2];
+    vaddr at;
+    struct range piece;
+    bool present[2];
+    struct mapping parts[2];
+};
+
+bool layout_walk_next(struct layout_walk *walk);
+/* Whether pages that no snapshot stores have the same content on both sides of a piece. */
+bool layout_walk_same_source(const struct layout_walk *walk);

@@ -1,0 +1,413 @@
+#include "replay/player.h"
+
+#include "arch/arch.h"
+#include "model/scope.h"
+#include "model/syscall.h"
+
+#include <errno.h>
+#include <signal.h>
+
+/* Few enough instructions to notice a cancellation within milliseconds. */
+#define SLICE_STEPS (UINT64_C(1) << 23)
+
+/* No CPU runs more instructions in a nanosecond, so a goal that takes longer has been missed. The
+ * allowance covers coarse clocks. */
+#define STEPS_PER_NS_MAX 32
+#define STEPS_ALLOWANCE (UINT64_C(1) << 29)
+
+void player_flush_flow(struct player *player)
+{
+    if (player->flow_count)
+        player->flow(player->flow_context, player->flow_items, player->flow_count);
+    player->flow_count = 0;
+}
+
+static void add_flow(struct player *player, const struct flow_item *item)
+{
+    struct flow_item *added = &player->flow_items[player->flow_count++];
+    *added = *item;
+    added->tid = player->at.tid;
+    added->position = (struct position){player->segment, player->flow_steps};
+    player->flow_steps += flow_item_steps(item);
+    if (player->flow_count == FLOW_BATCH)
+        player_flush_flow(player);
+}
+
+static void host_ran(void *memory, const struct flow_item *item)
+{
+    add_flow(CONTAINER_OF(memory, struct player, memory), item);
+}
+
+void player_set_flow(struct player *player,
+                     void (*flow)(void *context, const struct flow_item *items, size_t count),
+                     void *context)
+{
+    player_flush_flow(player);
+    player->flow = flow;
+    player->flow_context = context;
+    player->flow_steps = player->at.steps;
+    player->engine->ops->set_flow(player->engine, flow != NULL);
+}
+
+bool player_init(struct player *player, struct recording *recording, bool (*cancelled)(void),
+                 struct error *err)
+{
+    const struct recording_info *info = recording_info(recording);
+    *player = (struct player){
+        .view = {&player_view_ops, arch_by_id(info->arch), info->cpu.features},
+        .recording = recording,
+        .memory = {.recording = recording},
+        .cancelled = cancelled,
+    };
+    player->unreproducible = register_mask_unreproducible(player->view.arch);
+    struct engine_host host = memory_engine_host(&player->memory);
+    host.ran = host_ran;
+    if (!engine_create(info->arch, &info->cpu, &host, &player->engine, err))
+        return false;
+    player->memory.engine = player->engine;
+    return true;
+}
+
+bool player_set_points(struct player *player, const struct point *points, size_t count,
+                       struct error *err)
+{
+    SCOPED(vec_deinit) VEC(vaddr) breakpoints = {0};
+    SCOPED(vec_deinit) VEC(struct watch) watches = {0};
+    player->points.count = 0;
+    for (const struct point *point = points; count && point < points + count; point++) {
+        struct watch watch = {range_at(point->address, point->size), point->kind != POINT_WRITE,
+                              point->kind != POINT_READ};
+        if (!VEC_PUSH(&player->points, *point) ||
+            !(point->kind == POINT_BREAK ? VEC_PUSH(&breakpoints, point->address)
+                                         : VEC_PUSH(&watches, watch)))
+            return error_no_memory(err);
+    }
+    struct engine *engine = player->engine;
+    return (engine->ops->set_breakpoints(engine, breakpoints.items, breakpoints.count) &&
+            engine->ops->set_watches(engine, watches.items, watches.count)) ||
+           error_no_memory(err);
+}
+
+bool player_breaks_at(struct player *player, vaddr pc)
+{
+    return points_break_at(player->points.items, player->points.count, pc, &player->view,
+                           player->at.tid);
+}
+
+const struct point *player_watchpoint(const struct player *player, struct access access)
+{
+    VEC_EACH (point, &player->points)
+        if (point->kind != POINT_BREAK &&
+            point->kind != (access.is_write ? POINT_READ : POINT_WRITE) &&
+            range_overlaps(range_at(point->address, point->size), access.range))
+            return point;
+    return NULL;
+}
+
+static struct registers *general(struct player *player)
+{
+    return player->engine->ops->general(player->engine);
+}
+
+static const char *syscall_label(const struct player *player, uint64_t number)
+{
+    const struct syscall_info *info = player->view.arch->syscall_by_number(number);
+    return info ? info->name : "(unknown)";
+}
+
+/* Completes *err, which says what the replay did, with what the log has instead. */
+static bool unexpected(const struct player *player, struct error *err)
+{
+    const struct event *event = &player->at.event;
+    struct error did = *err;
+    if (event->kind == EVENT_SYSCALL)
+        return error_set(err, "%s; next in the log is the syscall %s before %#lx", did.message,
+                         syscall_label(player, event->syscall.number), event->syscall.pc);
+    if (event->kind == EVENT_INSTRUCTION)
+        return error_set(err, "%s; next in the log is the result of the instruction at %#lx",
+                         did.message, event->instruction.pc);
+    if (event->kind == EVENT_FAULT)
+        return error_set(err, "%s; next in the log is signal %d at %#lx", did.message,
+                         event->signal.number, event->signal.pc);
+    return error_set(err, "%s; the log has nothing more before the next snapshot", did.message);
+}
+
+static void note_time(struct player *player, uint64_t time_ns)
+{
+    struct progress *at = &player->at;
+    uint64_t end_ns = snapshot_state(player->next)->time_ns;
+    if (time_ns <= at->clock_ns || time_ns > end_ns)
+        return;
+    struct time_mark before = {at->clock_steps, at->clock_ns};
+    at->clock_ns = time_ns;
+    at->clock_steps = at->steps;
+    if (player->length != LENGTH_UNKNOWN)
+        return;
+
+    /* Thinned, but both ends of every long stretch are kept. The room was reserved. */
+    time_mark_list *marks = &player->marks;
+    uint64_t spacing = (end_ns - marks->items[0].time_ns) / (TIME_MARKS_MAX / 4) + 1;
+    if (time_ns - marks->items[marks->count - 1].time_ns < spacing)
+        return;
+    if (time_ns - before.time_ns >= spacing)
+        marks->items[marks->count++] = before;
+    marks->items[marks->count++] = (struct time_mark){at->steps, time_ns};
+}
+
+static void take_steps(struct player *player, uint64_t count)
+{
+    player->at.steps += count;
+    if (count)
+        player->past_hook = player->announced = false;
+}
+
+/* True the first time at this position. */
+static bool announce(struct player *player, struct happening *out)
+{
+    player->reported = player->at.event;
+    out->event = &player->reported;
+    out->event_index = player->at.event_index;
+    out->kind = player->announced ? AFTER_EVENT : BEFORE_EVENT;
+    player->announced = player->past_hook = true;
+    if (out->kind == BEFORE_EVENT)
+        note_time(player, player->at.event.time_ns);
+    return out->kind == BEFORE_EVENT;
+}
+
+static void set_result(struct player *player, int64_t result, bool blocked)
+{
+    registers_set_word(general(player), player->view.arch->syscall_result_offset, (uint64_t)result);
+    player_thread(player, player->at.tid)->blocked = blocked;
+}
+
+static bool take_kernel_step(struct player *player, struct happening *out, struct error *err)
+{
+    const struct arch *arch = player->view.arch;
+    out->pc = arch_pc(arch, general(player));
+    if (announce(player, out))
+        return true;
+
+    const struct event *event = out->event;
+    struct flow_item item = {.kind = FLOW_RESUME, .start = out->pc, .end = out->pc};
+    item.sp = arch_sp(arch, general(player));
+    if (event->kind == EVENT_RETURN) {
+        set_result(player, event->syscall.result, false);
+    } else {
+        item.kind = FLOW_SIGNAL;
+        item.count = (uint32_t)event->signal.number;
+        item.start = 0;
+    }
+    take_steps(player, 1);
+    player->at.kernel_steps++;
+    if (!player_next_event(player, out, err))
+        return false;
+
+    if (player->flow) {
+        struct registers after;
+        if (item.kind == FLOW_SIGNAL &&
+            player->view.ops->read_registers(&player->view, out->tid, &after, NULL) &&
+            arch_sp(arch, &after) != item.sp)
+            item.start = arch_pc(arch, &after);
+        int32_t current = player->at.tid;
+        player->at.tid = out->tid;
+        add_flow(player, &item);
+        player->at.tid = current;
+    }
+    return true;
+}
+
+static bool check_syscall(struct player *player, const struct engine_exit *exit, struct error *err)
+{
+    const struct event *event = &player->at.event;
+    const char *name = syscall_label(player, exit->syscall.number);
+    if (event->kind != EVENT_SYSCALL || event->syscall.pc != exit->syscall.next_pc ||
+        event->syscall.number != exit->syscall.number) {
+        error_format(err, "the replay reached the syscall %s before %#lx", name,
+                     exit->syscall.next_pc);
+        return unexpected(player, err);
+    }
+    for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
+        if (event->syscall.args[i] != exit->syscall.args[i])
+            return error_set(err,
+                             "register %s, argument %zu of the syscall %s at %#lx, is %#lx in the "
+                             "replay and %#lx in the recording",
+                             exit->syscall.arg_names[i], i + 1, name, exit->pc,
+                             exit->syscall.args[i], event->syscall.args[i]);
+    return true;
+}
+
+static bool meet_syscall(struct player *player, const struct engine_exit *exit,
+                         struct happening *out, struct error *err)
+{
+    if (!check_syscall(player, exit, err))
+        return false;
+    if (announce(player, out))
+        return true;
+    const struct event *event = out->event;
+    player->engine->ops->finish_syscall(player->engine);
+    set_result(player, event->syscall.blocked ? -ENOSYS : event->syscall.result,
+               event->syscall.blocked);
+    take_steps(player, 1);
+    if (event->time_ns && !event->syscall.blocked)
+        note_time(player, event->time_ns + event->syscall.duration_ns);
+    return player_next_event(player, out, err);
+}
+
+static bool meet_fault(struct player *player, const struct engine_exit *exit, struct happening *out,
+                       struct error *err)
+{
+    const struct event *event = &player->at.event;
+    /* A page past the end of its file is simply closed here, and so raises the other signal. */
+    bool same_signal = event->signal.number == exit->signal ||
+                       (event->signal.number == SIGBUS && exit->signal == SIGSEGV);
+    if (event->kind == EVENT_FAULT && same_signal &&
+        event->signal.pc == arch_pc(player->view.arch, general(player)))
+        return player_next_event(player, out, err);
+    player->engine->ops->explain_fault(player->engine, exit, err);
+    return exit->signal == SIGILL ? false : unexpected(player, err);
+}
+
+static void report_accesses(const struct engine_exit *exit, struct happening *out)
+{
+    out->kind = AFTER_ACCESS;
+    out->access_count = exit->access_count;
+    memcpy(out->accesses, exit->accesses, exit->access_count * sizeof *exit->accesses);
+}
+
+static bool meet_input(struct player *player, struct engine_exit *exit, struct happening *out,
+                       struct error *err)
+{
+    struct engine *engine = player->engine;
+    const struct event *event = &player->at.event;
+    bool logged = event->kind == EVENT_INSTRUCTION && event->instruction.pc == exit->pc;
+    if (logged && announce(player, out))
+        return true;
+    if (!engine->ops->finish_input(engine, logged ? event->instruction.outputs : NULL, exit, err))
+        return unexpected(player, err);
+    take_steps(player, exit->executed);
+    if (exit->reason == ENGINE_WATCH)
+        report_accesses(exit, out);
+    if (exit->reason == ENGINE_FAULT)
+        return meet_fault(player, exit, out, err);
+    return !logged || player_next_event(player, out, err);
+}
+
+static bool finish(struct player *player, bool checked, struct happening *out, struct error *err)
+{
+    anchor_disarm(player);
+    if (player->length == LENGTH_UNKNOWN) {
+        if (!checked && !anchor_check(player, err))
+            return false;
+        time_mark_list *marks = &player->marks;
+        uint64_t end_ns = max_u64(snapshot_state(player->next)->time_ns, player->at.clock_ns);
+        marks->items[marks->count++] = (struct time_mark){player->at.steps, end_ns};
+        player->length = player->at.steps;
+    }
+    player->state = PLAYER_FINISHED;
+    out->kind = FINISHED;
+    return true;
+}
+
+static bool meet_hook(struct player *player, vaddr pc, struct happening *out, struct error *err)
+{
+    player->past_hook = true;
+    if (player->anchor_armed && pc == player->anchor.pc && anchor_reached(player))
+        return finish(player, true, out, err);
+    if (player_breaks_at(player, pc))
+        out->kind = AT_BREAKPOINT;
+    return true;
+}
+
+static bool check_deadline(struct player *player, struct error *err)
+{
+    const struct progress *at = &player->at;
+    uint64_t end_ns = snapshot_state(player->next)->time_ns;
+    uint64_t goal_ns =
+        at->event.time_ns > at->clock_ns ? min_u64(at->event.time_ns, end_ns) : end_ns;
+    uint64_t steps = at->steps - at->clock_steps;
+    if (steps < STEPS_ALLOWANCE ||
+        (steps - STEPS_ALLOWANCE) / STEPS_PER_NS_MAX + at->clock_ns <= goal_ns)
+        return true;
+    error_format(err, "the replay ran for %lu instructions, more than the recorded time allows",
+                 steps);
+    return unexpected(player, err);
+}
+
+static bool run_to_goal(struct player *player, uint64_t limit, struct happening *out,
+                        struct error *err)
+{
+    struct progress *at = &player->at;
+    bool searching = at->event.kind == EVENT_ANCHOR && player->length == LENGTH_UNKNOWN;
+    if (searching && !player->anchor_armed && !anchor_arm(player, err))
+        return false;
+
+    uint64_t left = min_u64(limit, player->length) - at->steps;
+    struct engine_request request = {
+        /* A fault takes no step, so the end of a segment must leave room for one. */
+        .limit = min_u64(max_u64(left, 1), SLICE_STEPS),
+        .approximate = left > SLICE_STEPS,
+        .past_hook = player->past_hook,
+        .fault_pc = at->event.kind == EVENT_FAULT ? at->event.signal.pc : 0,
+    };
+    struct engine_exit exit;
+    bool ran = player->engine->ops->run(player->engine, &request, &exit, err);
+    take_steps(player, exit.executed);
+    if (!ran)
+        return false;
+
+    out->pc = exit.pc;
+    switch (exit.reason) {
+    case ENGINE_HOOK:
+        return meet_hook(player, exit.pc, out, err);
+    case ENGINE_WATCH:
+        report_accesses(&exit, out);
+        return true;
+    case ENGINE_SYSCALL:
+        return meet_syscall(player, &exit, out, err);
+    case ENGINE_INPUT:
+        return meet_input(player, &exit, out, err);
+    case ENGINE_FAULT:
+        return meet_fault(player, &exit, out, err);
+    default:
+        return check_deadline(player, err);
+    }
+}
+
+static bool advance(struct player *player, uint64_t limit, struct happening *out, struct error *err)
+{
+    const struct progress *at = &player->at;
+    if (player->state == PLAYER_FINISHED || !at->has_event ||
+        (at->event.kind == EVENT_ANCHOR && at->steps == player->length))
+        return finish(player, false, out, err);
+    if (at->steps >= limit)
+        return true;
+    if (at->steps > player->length)
+        return error_set(err, "two replays of the segment differ in length");
+
+    const struct thread_state *thread = player_thread(player, at->tid);
+    if (!thread || thread->blocked != (at->event.kind == EVENT_RETURN))
+        return error_set(err, "the log is inconsistent: thread %d %s", at->tid,
+                         !thread           ? "has exited"
+                         : thread->blocked ? "goes on without returning from its syscall"
+                                           : "returns from a syscall that it is not in");
+    if (event_is_step(at->event.kind))
+        return take_kernel_step(player, out, err);
+    return run_to_goal(player, limit, out, err);
+}
+
+bool player_advance(struct player *player, uint64_t limit, struct happening *out, struct error *err)
+{
+    out->kind = PAUSED;
+    out->tid = player->at.tid;
+    out->event = NULL;
+    out->crossed_exec = false;
+    out->access_count = 0;
+    if (advance(player, limit, out, err) && !player->memory.failed)
+        return true;
+
+    if (player->anchor_armed)
+        anchor_explain_miss(player, err);
+    anchor_disarm(player);
+    player->state = PLAYER_UNUSABLE;
+    return error_wrap(err, "at step %lu", player->at.steps);
+}

@@ -1,0 +1,162 @@
+/*
+ * Replays segments inside a worker: feeds the log to the engine, finds the anchor and checks the
+ * end. This is the one replay loop.
+ *
+ * When a function here fails, the segment has diverged, unless `memory.failed` is set. Then the
+ * recording cannot be read or the worker is out of resources, and the worker is finished.
+ */
+#pragma once
+
+#include "model/target.h"
+#include "replay/facts.h"
+#include "replay/memory.h"
+
+/* How far the replay of a segment has come. */
+struct progress {
+    uint64_t steps;
+    uint64_t kernel_steps;
+    int32_t tid;
+
+    bool has_event;
+    struct event event; /* the next one */
+    uint64_t event_index;
+    struct cursor rest; /* of the log, after `event` */
+
+    uint64_t clock_ns;    /* the last time that the log gave */
+    uint64_t clock_steps; /* and where */
+};
+
+struct checkpoint {
+    struct progress progress;
+    thread_list threads;
+    size_t memory_mark;
+};
+
+#define FLOW_BATCH 1024
+
+struct player {
+    struct view view;
+    struct recording *recording;
+    struct engine *engine;
+    struct memory memory;
+    /* Polled every few milliseconds. True makes seeking and checking return early. */
+    bool (*cancelled)(void);
+
+    const struct process_info *process;
+    uint64_t segment;
+    struct snapshot *first;
+    struct snapshot *next;
+    struct buffer log;
+    uint64_t length; /* or LENGTH_UNKNOWN, until the end has been checked */
+    time_mark_list marks;
+
+    struct progress at;
+    thread_list threads; /* the current thread's registers are in the engine */
+    size_t thread_hint;  /* the index of the thread that was last looked up */
+    enum player_state {
+        PLAYER_UNUSABLE, /* nothing is loaded, or the segment diverged */
+        PLAYER_PLAYING,
+        PLAYER_FINISHED,
+        PLAYER_SCRATCH, /* the state has been changed; `at` tells where it came from */
+    } state;
+    bool past_hook; /* AT_BREAKPOINT has been reported here */
+    bool announced; /* and BEFORE_EVENT */
+    VEC(struct checkpoint) checkpoints;
+
+    bool anchor_armed;
+    struct anchor_filter anchor;
+    uint64_t random;
+    bool anchor_came_close; /* the registers were equal once; then this was the difference: */
+    struct error anchor_closest;
+
+    VEC(struct point) points;
+    struct event reported;
+    thread_brief_list briefs;
+    struct register_mask unreproducible;
+
+    void (*flow)(void *context, const struct flow_item *items, size_t count);
+    void *flow_context;
+    uint64_t flow_steps;
+    size_t flow_count;
+    struct flow_item flow_items[FLOW_BATCH];
+};
+
+struct happening {
+    enum happening_kind {
+        PAUSED, /* at the limit, or short of it so that the caller can look up */
+        FINISHED,
+        AT_BREAKPOINT, /* whose condition holds */
+        BEFORE_EVENT,  /* a syscall, a logged instruction or a step of the kernel's comes next */
+        AFTER_EVENT,
+        AFTER_ACCESS, /* a plain instruction touched a watchpoint */
+    } kind;
+    int32_t tid; /* the thread that took all the steps since the last happening */
+    vaddr pc;
+    const struct event *event;
+    uint64_t event_index;
+    bool crossed_exec;
+    size_t access_count; /* those that touch a watchpoint */
+    struct access accesses[ENGINE_ACCESSES_MAX];
+};
+
+/* player.c */
+
+MUST_CHECK bool player_init(struct player *player, struct recording *recording,
+                            bool (*cancelled)(void), struct error *err);
+/* Runs to the next happening, and no further than `limit` steps into the segment. */
+MUST_CHECK bool player_advance(struct player *player, uint64_t limit, struct happening *out,
+                               struct error *err);
+/* The points, and what their conditions point at, must last until the next call. */
+MUST_CHECK bool player_set_points(struct player *player, const struct point *points, size_t count,
+                                  struct error *err);
+/* NULL turns the flow off, after handing over what is left. */
+void player_set_flow(struct player *player,
+                     void (*flow)(void *context, const struct flow_item *items, size_t count),
+                     void *context);
+void player_flush_flow(struct player *player);
+bool player_breaks_at(struct player *player, vaddr pc);
+/* The watchpoint that an access touches, or NULL. */
+const struct point *player_watchpoint(const struct player *player, struct access access);
+
+/* player_seek.c */
+
+/* Makes a segment the present one, and keeps the position if it was already. */
+MUST_CHECK bool player_open(struct player *player, const struct process_info *process,
+                            uint64_t segment, uint64_t length, struct error *err);
+/* Clears the points. Leaves checkpoints behind, the denser the nearer. */
+MUST_CHECK bool player_seek(struct player *player, uint64_t steps, struct error *err);
+/* Clears the points, and runs on to the end. */
+MUST_CHECK bool player_finish(struct player *player, struct error *err);
+/* The latest position before `steps` that is quick to get to. */
+uint64_t player_checkpoint_before(struct player *player, uint64_t steps);
+MUST_CHECK bool player_checkpoint(struct player *player, struct error *err);
+/* Takes on a snapshot's memory and threads. */
+MUST_CHECK bool player_adopt(struct player *player, struct snapshot *snapshot, bool matches,
+                             struct error *err);
+
+/* player_effects.c */
+
+/* Moves to the next event of the log, and applies the effects from there on. `happening` may be
+ * NULL. */
+MUST_CHECK bool player_next_event(struct player *player, struct happening *happening,
+                                  struct error *err);
+
+/* player_view.c */
+
+extern const struct view_ops player_view_ops;
+struct thread_state *player_thread(struct player *player, int32_t tid);
+/* Brings the current thread's entry in `threads` up to date. */
+void player_save_registers(struct player *player);
+MUST_CHECK bool player_switch(struct player *player, int32_t tid, struct error *err);
+
+/* anchor.c */
+
+/* Starts the search for the next snapshot's state. */
+MUST_CHECK bool anchor_arm(struct player *player, struct error *err);
+void anchor_disarm(struct player *player);
+/* At a hook: whether the whole state is the anchor's. If not, sharpens the filter. */
+bool anchor_reached(struct player *player);
+/* Adds to *err, which says how the search ended, what kept the states apart. */
+void anchor_explain_miss(struct player *player, struct error *err);
+/* Fails, naming the first difference, unless the state equals the next snapshot. */
+MUST_CHECK bool anchor_check(struct player *player, struct error *err);
