@@ -31,7 +31,7 @@ struct run {
 void job_deinit(struct job *job)
 {
     buffer_deinit(&job->answer);
-    spool_deinit(&job->records);
+    backlog_deinit(&job->records);
 }
 
 static struct job *job_at(struct run *run, size_t index)
@@ -138,18 +138,18 @@ static bool deliver_batch(struct run *run, const struct job *job, struct span ba
     return true;
 }
 
-static bool deliver_spool(struct run *run, struct job *job, struct error *err)
+static bool deliver_backlog(struct run *run, struct job *job, struct error *err)
 {
     SCOPED(buffer_deinit) struct buffer spare = {0};
     size_t count = job->records.batches.count;
     for (size_t i = 0; i < count && !run->ended; i++) {
         struct span batch;
-        if (!spool_get(&job->records, run->stream->direction == FORWARD ? i : count - 1 - i, &spare,
-                       &batch, err) ||
+        if (!backlog_get(&job->records, run->stream->direction == FORWARD ? i : count - 1 - i,
+                         &spare, &batch, err) ||
             !deliver_batch(run, job, batch, err))
             return false;
     }
-    spool_deinit(&job->records);
+    backlog_deinit(&job->records);
     return true;
 }
 
@@ -165,8 +165,9 @@ static bool take_records(struct run *run, struct job *job, struct error *err)
         return true;
     job->accepted++;
     if (!can_stream(run, job))
-        return spool_add(&job->records, buffer_span(&run->message), err);
-    return deliver_spool(run, job, err) && deliver_batch(run, job, buffer_span(&run->message), err);
+        return backlog_add(&job->records, buffer_span(&run->message), err);
+    return deliver_backlog(run, job, err) &&
+           deliver_batch(run, job, buffer_span(&run->message), err);
 }
 
 static void take_collision(struct crew *crew, struct job *job, const char *why)
@@ -224,9 +225,9 @@ static bool listen_to_workers(struct run *run, struct error *err)
 {
     for (size_t i = 0; i < run->count; i++) {
         struct job *job = job_at(run, i);
-        /* A job that is not yet due is held up rather than spooled to disk. */
+        /* A job that is not yet due is held up rather than written to disk. */
         bool wanted =
-            job->state == JOB_RUNNING && (i == 0 || run->ended || !spool_is_full(&job->records));
+            job->state == JOB_RUNNING && (i == 0 || run->ended || !backlog_is_full(&job->records));
         run->polls[i] = (struct pollfd){.fd = wanted ? job->worker->socket : -1, .events = POLLIN};
     }
     if (poll(run->polls, run->count, POLL_MS) < 0 && errno != EINTR)
@@ -288,7 +289,7 @@ static bool hand_over_first(struct run *run, struct error *err)
     struct job *job = job_at(run, 0);
     if (job->state == JOB_FAILED)
         return error_set(err, "%s", job->error.message);
-    if (job->state == JOB_DONE && job->checked && !deliver_spool(run, job, err))
+    if (job->state == JOB_DONE && job->checked && !deliver_backlog(run, job, err))
         return false;
     run->ended = run->ended || !run->stream->done(run->stream->context, job);
     job_deinit(job);

@@ -1,8 +1,8 @@
 /* Runs requests on a crew in parallel, and hands over their results in order. */
 #pragma once
 
+#include "replay/backlog.h"
 #include "replay/crew.h"
-#include "replay/spool.h"
 
 struct job {
     enum message_type type;
@@ -24,7 +24,7 @@ struct job {
     struct buffer answer;
     struct error error; /* why it diverged or failed */
 
-    struct spool records;
+    struct backlog records;
     size_t received; /* batches, in this attempt */
     size_t accepted; /* in all attempts */
     unsigned attempts;

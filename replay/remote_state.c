@@ -189,7 +189,7 @@ static const mapping_list *mappings(struct view *view)
     remote->has_mappings = remote_state_ask(timeline, &job, NULL, &ignored);
     buffer_deinit(&remote->mapping_bytes);
     remote->mapping_bytes = job.answer;
-    spool_deinit(&job.records);
+    backlog_deinit(&job.records);
     remote->mappings.count = 0;
     struct event event;
     for (struct cursor cursor = cursor_over(buffer_span(&remote->mapping_bytes));

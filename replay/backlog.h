@@ -8,16 +8,16 @@
 #include <stdio.h>
 
 /* All zero is an empty one. */
-struct spool {
+struct backlog {
     VEC(struct range) batches; /* offsets; those past the memory's size are in the file */
     struct buffer memory;
     FILE *file;
 };
 
-void spool_deinit(struct spool *spool);
+void backlog_deinit(struct backlog *backlog);
 /* Whether the next batch would go to the file. */
-bool spool_is_full(const struct spool *spool);
-MUST_CHECK bool spool_add(struct spool *spool, struct span batch, struct error *err);
-/* The result lives in the spool or in `spare`. */
-MUST_CHECK bool spool_get(const struct spool *spool, size_t index, struct buffer *spare,
-                          struct span *out, struct error *err);
+bool backlog_is_full(const struct backlog *backlog);
+MUST_CHECK bool backlog_add(struct backlog *backlog, struct span batch, struct error *err);
+/* The result lives in the backlog or in `spare`. */
+MUST_CHECK bool backlog_get(const struct backlog *backlog, size_t index, struct buffer *spare,
+                            struct span *out, struct error *err);
