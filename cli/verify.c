@@ -1,0 +1,123 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/recordings.h"
+#include "model/scope.h"
+#include "model/text.h"
+#include "replay/timeline.h"
+
+struct tally {
+    bool as_json;
+    uint64_t expected;
+    uint64_t segments;
+    uint64_t diverged;
+    uint64_t instructions;
+    struct json json; /* open at the list of divergences */
+};
+
+static void note_divergence(struct tally *tally, const struct segment_report *report)
+{
+    tally->diverged++;
+    if (!tally->as_json) {
+        output_line("process %d, segment %lu diverged: %s", report->process->pid, report->segment,
+                    report->divergence);
+        return;
+    }
+    json_begin_object(&tally->json, NULL);
+    json_put_signed(&tally->json, "pid", report->process->pid);
+    json_put_unsigned(&tally->json, "segment", report->segment);
+    json_put_string(&tally->json, "message", report->divergence);
+    json_end_object(&tally->json);
+}
+
+static void note_segment(void *context, const struct segment_report *report)
+{
+    struct tally *tally = context;
+    tally->segments++;
+    tally->instructions += report->instructions;
+    if (report->divergence)
+        note_divergence(tally, report);
+    progress_show("verified %lu of %lu segments", tally->segments, tally->expected);
+}
+
+static uint64_t count_segments(const struct recording *recording, const struct process_info *only)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < recording_process_count(recording); i++) {
+        const struct process_info *process = recording_process(recording, i);
+        if (!only || process == only)
+            count += process->last_snapshot - process->first_snapshot;
+    }
+    return count;
+}
+
+static void print_json(struct tally *tally, bool truncated)
+{
+    json_end_array(&tally->json);
+    json_put_unsigned(&tally->json, "segments", tally->segments);
+    json_put_unsigned(&tally->json, "diverged", tally->diverged);
+    json_put_unsigned(&tally->json, "instructions", tally->instructions);
+    json_put_bool(&tally->json, "truncated", truncated);
+    json_end_object(&tally->json);
+    output_json(&tally->json);
+}
+
+static void print_summary(const struct tally *tally)
+{
+    const char *plural = tally->segments == 1 ? "" : "s";
+    if (tally->diverged)
+        output_line("%lu of %lu segment%s diverged; yore shows no state inside those",
+                    tally->diverged, tally->segments, plural);
+    else
+        output_line("%s segment%s, %s instructions: no divergence",
+                    text_count(tally->segments).text, plural, text_count(tally->instructions).text);
+}
+
+static bool run_verify(struct invocation *call, struct error *err)
+{
+    SCOPED(recording_close) struct recording *recording = NULL;
+    const struct process_info *process = NULL;
+    if (!recordings_open(call->recording, &recording, err) || !recording_check(recording, err))
+        return false;
+    if (call->pid && !recording_find_process(recording, call->pid, &process, err))
+        return false;
+    const struct recording_info *info = recording_info(recording);
+    if (info->trace_only)
+        return error_set(err,
+                         "%s is an imported trace, with no inputs to replay; "
+                         "'yore flow --summary' shows its gaps",
+                         recording_path(recording));
+
+    struct tally tally = {.as_json = call->json, .expected = count_segments(recording, process)};
+    json_begin_object(&tally.json, NULL);
+    json_begin_array(&tally.json, "divergences");
+    bool finished = recording_verify(recording, process, call->jobs, note_segment, &tally, err);
+    if (finished && call->json)
+        print_json(&tally, info->truncated);
+    else if (finished)
+        print_summary(&tally);
+    json_deinit(&tally.json);
+
+    if (finished && tally.diverged)
+        call->status = STATUS_NEGATIVE;
+    return finished;
+}
+
+static const struct command verify_command = {
+    .name = "verify",
+    .group = GROUP_MANAGE,
+    .usage = "[DIR] [OPTION...]",
+    .summary = "replay all of a recording and check that it is exact",
+    .description = "Replays every segment of every process, or of the one that --pid names, and\n"
+                   "compares its registers and memory with the next snapshot. Exits with 1 if any\n"
+                   "segment differs, and names the first register or address that does.",
+    .examples =
+        (const struct example[]){
+            {"yore verify", "check the latest recording"},
+            {"yore verify run -j 2 --json", "check ./run on two cores, for a script"},
+            {0},
+        },
+    .takes_recording = true,
+    .shared = TAKES_PID | TAKES_JOBS | TAKES_JSON,
+    .run = run_verify,
+};
+COMMAND_REGISTER(verify_command)
