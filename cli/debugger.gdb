@@ -1,0 +1,113 @@
+# What `yore replay` teaches GDB before it connects. debugger.py adds what needs Python.
+
+set sysroot target:
+set non-stop off
+# Opening a place takes a replay, which a loaded machine may not finish in the default 2 s.
+set remotetimeout 600
+# Libraries come and go as time moves.
+set breakpoint pending on
+
+# Leaving loses nothing.
+define hook-quit
+  set confirm off
+end
+
+define yore-jumped
+end
+
+# GDB takes in a new place, thread, program and set of libraries only from a stop.
+define yore-refresh
+  monitor refresh
+  maintenance flush register-cache
+  yore-jumped
+  with scheduler-locking off -- continue
+end
+document yore-refresh
+Bring GDB up to date after a "monitor" command has moved in time.
+end
+
+alias when = monitor when
+alias history = monitor history
+alias origin = monitor origin
+
+define seek
+  if $argc == 2
+    monitor seek $arg0 $arg1
+  else
+    if $argc == 1
+      monitor seek $arg0
+    else
+      monitor seek
+    end
+  end
+  yore-refresh
+end
+document seek
+Jump to another instant of the recording.
+Usage: seek start | end | POSITION | TIME
+"when" prints positions, such as 12:3456. A time, such as 1.5s, counts from the start.
+end
+
+# GDB's own bookmarks have no way to reach a remote target.
+define bookmark
+  monitor bookmark
+end
+document bookmark
+Remember this position, for "goto-bookmark".
+end
+
+define goto-bookmark
+  if $argc == 1
+    monitor goto-bookmark $arg0
+  else
+    monitor goto-bookmark
+  end
+  yore-refresh
+end
+document goto-bookmark
+Jump to a bookmark.
+Usage: goto-bookmark NUMBER | start | end
+end
+
+define info bookmarks
+  monitor bookmarks
+end
+document info bookmarks
+List the bookmarks.
+end
+
+define delete bookmark
+  if $argc == 0
+    monitor delete-bookmark
+  else
+    monitor delete-bookmark $arg0
+  end
+end
+document delete bookmark
+Forget a bookmark, or all.
+Usage: delete bookmark [NUMBER]
+end
+
+# A called function may return a pointer into its scratch copy, which then has to last until the
+# command is over. Only GDB knows when that is.
+define yore-discard
+  if $_thread
+    monitor discard
+    maintenance flush dcache
+  end
+end
+define hookpost-print
+  yore-discard
+end
+define hookpost-call
+  yore-discard
+end
+define hookpost-output
+  yore-discard
+end
+define hookpost-printf
+  yore-discard
+end
+define hookpost-x
+  yore-discard
+end

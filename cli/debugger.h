@@ -1,0 +1,17 @@
+/* Starting GDB on a recording, connected and with yore's commands defined. */
+#pragma once
+
+#include "model/recording.h"
+#include "model/position.h"
+
+struct debugger_launch {
+    struct recording *recording;
+    int32_t pid; /* 0 for the default */
+    unsigned jobs;
+    struct position at;
+    bool report_stop;       /* have GDB tell why the program stands there: the fatal signal */
+    char *const *arguments; /* for GDB, after ours; ends in NULL */
+};
+
+/* Turns this process into GDB, and so returns only on failure. To wait for GDB, fork first. */
+MUST_CHECK bool debugger_exec(const struct debugger_launch *launch, struct error *err);

@@ -1,0 +1,65 @@
+"""What `yore replay` teaches a GDB that has Python, after debugger.gdb."""
+
+import os
+
+import gdb
+
+
+class YoreJumped(gdb.Command):
+    """Make watchpoints forget the values that they saw before a jump."""
+
+    def __init__(self):
+        super().__init__("yore-jumped", gdb.COMMAND_OBSCURE)
+
+    def invoke(self, argument, from_tty):
+        kinds = (gdb.BP_WATCHPOINT, gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT,
+                 gdb.BP_ACCESS_WATCHPOINT)
+        for point in gdb.breakpoints():
+            if point.type in kinds and point.enabled:
+                point.enabled = False
+                point.enabled = True
+
+
+class YoreCalls:
+    """Ends a scratch copy once GDB is idle, for the commands that have no hook, such as MI's."""
+
+    def __init__(self):
+        self.running = 0
+        gdb.events.inferior_call.connect(self.note)
+
+    def note(self, event):
+        if isinstance(event, gdb.InferiorCallPreEvent):
+            self.running += 1
+        else:
+            self.running -= 1
+            gdb.post_event(self.discard)
+
+    def discard(self):
+        if not self.running and gdb.selected_thread() and gdb.selected_thread().is_stopped():
+            gdb.execute("yore-discard")
+
+
+def yore_load_printers(objfile):
+    """GDB loads no script for a remote file. Run the one that this machine has for its name."""
+    if not objfile.filename.startswith("target:/"):
+        return
+    path = os.path.realpath(objfile.filename[len("target:"):])
+    script = os.path.dirname(gdb.PYTHONDIR) + "/auto-load" + path + "-gdb.py"
+    if gdb.parameter("auto-load python-scripts") and os.path.isfile(script):
+        original, gdb.current_objfile = gdb.current_objfile, lambda: objfile
+        try:
+            with open(script, "rb") as source:
+                exec(compile(source.read(), script, "exec"), {"gdb": gdb})
+        finally:
+            gdb.current_objfile = original
+
+
+def yore_start():
+    YoreJumped()
+    YoreCalls()
+    gdb.events.new_objfile.connect(lambda event: yore_load_printers(event.new_objfile))
+    for objfile in gdb.objfiles():
+        yore_load_printers(objfile)
+
+
+yore_start()

@@ -1,0 +1,46 @@
+#include "cli/debugger.h"
+#include "cli/subject.h"
+#include "model/scope.h"
+
+/* Opens the place once here, so that a fault is ours to report and not buried in GDB's output. */
+static bool run_replay(struct invocation *call, struct error *err)
+{
+    SCOPED(subject_deinit) struct subject subject = {0};
+    if (!subject_init_at(&subject, call, err))
+        return false;
+    struct position at = subject.target->ops->now(subject.target).position;
+    target_destroy(&subject.target);
+
+    struct debugger_launch launch = {
+        .recording = subject.recording,
+        .pid = call->pid,
+        .jobs = call->jobs,
+        .at = at,
+        .report_stop = subject.process->end.kind == PROCESS_KILLED &&
+                       subject_at(&subject, call).kind == WHERE_END,
+        .arguments = call->rest,
+    };
+    return debugger_exec(&launch, err);
+}
+
+static const struct command replay_command = {
+    .name = "replay",
+    .group = GROUP_DEBUG,
+    .usage = "[DIR] [--at WHERE] [-- GDB-ARG...]",
+    .summary = "open a recording in GDB, where you can run backwards",
+    .description = "Opens at the crash if there was one, else at the start. Symbols come from the\n"
+                   "recording. Beside reverse-continue, reverse-next and the like, GDB gains the\n"
+                   "commands when, seek, history and origin. YORE_GDB names the GDB to run.",
+    .examples =
+        (const struct example[]){
+            {"yore replay", "the latest recording"},
+            {"yore replay run --at 1.5s", "a second and a half into the run"},
+            {"yore replay run -- -batch -ex bt", "print the backtrace of the crash"},
+            {0},
+        },
+    .takes_recording = true,
+    .rest = REST_AFTER_DASHES,
+    .shared = TAKES_PID | TAKES_AT | TAKES_JOBS,
+    .run = run_replay,
+};
+COMMAND_REGISTER(replay_command)
