@@ -18,6 +18,7 @@ struct options {
     uint64_t last_ns;
     uint64_t interval_ns;
     struct optional_number chaos;
+    bool sources;
     struct optional_number until_failure;
     const char *cpu;
     const char *dirty;
@@ -61,6 +62,7 @@ static struct record_options settings_for(const struct invocation *call)
         .tracker = options->dirty ? options->dirty : "auto",
         .trace = options->trace ? options->trace : "auto",
         .stub = !stub || strcmp(stub, "off") != 0,
+        .sources = options->sources,
         .chaos = options->chaos.given,
         .seed = options->chaos.value,
         .tell = tell,
@@ -162,6 +164,7 @@ static const struct option_spec option_specs[] = {
      "hide newer CPU features, to replay on other machines", 0},
     {"dirty", 0, OPTION_CHOICE, FIELD(dirty), "auto|uffd|soft|hash", "how to find changed pages",
      0},
+    {"sources", 0, OPTION_FLAG, FIELD(sources), NULL, "also store the source files", 0},
     {"trace", 0, OPTION_CHOICE, FIELD(trace), "auto|pt|etm|none", "the hardware trace to add", 0},
     {0},
 };

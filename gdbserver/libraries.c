@@ -130,13 +130,21 @@ static const char *interpreter_name(const struct module *program)
     return name.size && name.data[name.size - 1] == '\0' ? (const char *)name.data : "";
 }
 
+/* Brings the modules up to date. NULL if the executable is not among them. */
+static const struct module *current_program(struct session *session)
+{
+    const struct module *const *modules;
+    symbols_update(session->symbols, session_view(session));
+    return symbols_modules(session->symbols, &modules) && modules[0]->is_program ? modules[0]
+                                                                                 : NULL;
+}
+
 /* Before the loader has made its list, or where memory is unknown, what is mapped has to do. */
 static void read_libraries(struct session *session, struct library_list *list)
 {
-    symbols_update(session->symbols, session_view(session));
+    const struct module *program = current_program(session);
     const struct module *const *modules;
     size_t count = symbols_modules(session->symbols, &modules);
-    const struct module *program = count && modules[0]->is_program ? modules[0] : NULL;
     vaddr namespace = program ? first_namespace(session_view(session), program) : 0;
     read_namespaces(session, namespace, list);
 
@@ -184,6 +192,20 @@ bool libraries_changed(struct session *session)
     return known && make_libraries(session, &list) && session->known_libraries != known;
 }
 
+struct loader_hook libraries_hook(struct session *session)
+{
+    struct view *view = session_view(session);
+    const struct module *program = current_program(session);
+    vaddr address = program ? first_namespace(view, program) : 0;
+    struct loader_namespace namespace;
+    if (!address || !view_read(view, address, &namespace, sizeof namespace) ||
+        namespace.version != 1)
+        return (struct loader_hook){0};
+    return (struct loader_hook){
+        namespace.breakpoint,
+        range_at(address + offsetof(struct loader_namespace, state), sizeof namespace.state)};
+}
+
 const struct module *libraries_find(struct session *session, const char *shown_name)
 {
     SCOPED(library_list_deinit) struct library_list list = {0};
@@ -202,13 +224,11 @@ static void handle_libraries(struct session *session, struct cursor *packet)
 /* A static program has no link_map, and GDB sends 0 for it. */
 static const struct module *module_by_entry(struct session *session, vaddr address)
 {
+    const struct module *program = current_program(session);
     struct view *view = session_view(session);
-    const struct module *const *modules;
     struct loader_entry entry;
-    symbols_update(session->symbols, view);
     if (!address)
-        return symbols_modules(session->symbols, &modules) && modules[0]->is_program ? modules[0]
-                                                                                     : NULL;
+        return program;
     if (!view_read(view, address, &entry, sizeof entry))
         return NULL;
     return symbols_module_at(session->symbols, entry.dynamic);

@@ -204,6 +204,14 @@ void scratch_forget(struct session *session);
 
 /* libraries.c */
 
+/* The function that the loader calls, for a debugger's sake, right after it has set `state`. */
+struct loader_hook {
+    vaddr address;
+    struct range state;
+};
+
+/* All zero if there is none yet, or dlmopen has made more than one state. */
+struct loader_hook libraries_hook(struct session *session);
 /* Whether the libraries differ from those that the client was last told of. */
 bool libraries_changed(struct session *session);
 /* The module that the dynamic loader or the program calls by this name, or NULL. */

@@ -1,5 +1,6 @@
 #include "model/sources.h"
 
+#include "model/clock.h"
 #include "model/debug/binary.h"
 #include "model/format/part.h"
 #include "model/scope.h"
@@ -76,10 +77,11 @@ static void attach_sources_of(struct collection *collection, int directory, cons
     munmap(bytes, size);
 }
 
-void sources_attach(struct recording_writer *writer, const char *directory,
-                    uint64_t started_unix_ns)
+void sources_attach(struct recording_writer *writer, const char *directory, uint64_t started_ns)
 {
-    struct collection collection = {.writer = writer, .started_unix_ns = started_unix_ns};
+    struct collection collection = {.writer = writer,
+                                    .started_unix_ns = clock_ns(CLOCK_REALTIME) -
+                                                       (clock_ns(CLOCK_MONOTONIC) - started_ns)};
     DIR *parts = opendir(directory);
     struct file_id id;
     for (const struct dirent *entry; parts && (entry = readdir(parts));)

@@ -6,9 +6,9 @@
 #define SOURCE_BYTES_MAX (UINT64_C(64) << 20)
 
 /* Attaches each readable file that the debug information of a stored file names. `directory` is the
- * writer's. It reads much, so call it last, when no program waits for the recorder. */
-void sources_attach(struct recording_writer *writer, const char *directory,
-                    uint64_t started_unix_ns);
+ * writer's. It reads much, so call it last, when no program waits for the recorder.
+ * `started_ns` is the start of the run on the monotonic clock. */
+void sources_attach(struct recording_writer *writer, const char *directory, uint64_t started_ns);
 
 /* Whether a stored source is missing from this machine, or is different here. */
 MUST_CHECK bool sources_differ(struct recording *recording, bool *out, struct error *err);

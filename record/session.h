@@ -20,6 +20,7 @@ struct record_options {
     const char *cpu;      /* "native" or a level */
     const char *tracker;  /* "auto" or a name */
     const char *trace;    /* "auto", "none" or a unit */
+    bool sources; /* store the source files too */
     bool stub;
     bool chaos;
     uint64_t seed;

@@ -4,6 +4,7 @@
 #include "arch/arch.h"
 #include "arch/traps.h"
 #include "model/scope.h"
+#include "model/sources.h"
 #include "record/affinity.h"
 #include "record/alarm.h"
 #include "record/attach.h"
@@ -181,6 +182,8 @@ static void close_recording(struct tracer *tracer)
 {
     struct report report = {.kind = REPORT_DONE, .outcome = tracer->outcome};
     memory_pool_destroy(&tracer->pool);
+    if (tracer->writer && tracer->options->sources)
+        sources_attach(tracer->writer, tracer->options->path, tracer->started_ns);
     struct error err;
     if (tracer->writer && !recording_writer_finish(TAKE(tracer->writer), true, &err) &&
         !tracer->write_failed)
