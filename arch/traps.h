@@ -6,12 +6,12 @@
 
 #define NATIVE_MAX_INSTRUCTION 16
 
-/* The CPU as programs will see it at `level`. With *must_pin they have to stay on the core that the
- * caller runs on. out->details points into `storage`. */
+/* The CPU as programs will see it at `level`. With *must_pin, code without planted traps must
+ * stay on the core that the caller runs on. out->details points into `storage`. */
 MUST_CHECK bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
                                     bool *must_pin, struct error *err);
 /* The value that a new program must find in its auxiliary vector, for the kernel's. */
-uint64_t native_auxv_value(const struct cpu_info *cpu, uint64_t type, uint64_t value);
+uint64_t native_auxv_value(uint64_t type, uint64_t value);
 
 /* A syscall of two arguments that makes instructions trap in the calling thread, or stop to. */
 struct trap_switch {

@@ -29,6 +29,7 @@ static bool create_empty(struct memory_pool *pool, struct tracee *thread,
         .writer = writer,
         .memory = thread->memory,
         .maps_fd = -1,
+        .exposed.new_is_unchanged = true,
     };
     if (!start_watching(space, thread, err))
         return false;
@@ -77,6 +78,7 @@ static bool copy_state(struct address_space *child, const struct address_space *
     }
     child->program = parent->program;
     child->program_break = parent->program_break;
+    child->has_untrapped_code = parent->has_untrapped_code;
     child->vdso = parent->vdso;
     return mapping_list_copy(&child->mappings, &parent->mappings) &&
            mapping_list_copy(&child->hidden, &parent->hidden) &&

@@ -45,6 +45,16 @@ struct range address_space_vdso(const struct address_space *space);
 /* Turns its functions into plain syscalls. Once after address_space_create. */
 MUST_CHECK bool address_space_patch_vdso(struct address_space *space, struct error *err);
 
+/* On a machine that cannot make cpuid fault. */
+
+/* From now on, each cpuid that can be found in mapped files gets a hidden trap. */
+void memory_pool_plant_traps(struct memory_pool *pool);
+/* Whether the process may have one without, as in code that it wrote. It must then keep to the core
+ * that the recording describes. Can become true with any call that changes the mappings. */
+bool address_space_has_untrapped_code(const struct address_space *space);
+/* Threads may be running. */
+void address_space_remove_traps(struct address_space *space);
+
 /* Syscalls. Give these every call that reaches the tracer; they ignore what is not theirs. */
 
 /* At the entry. May change `args` to an equivalent that can be replayed (MADV_FREE): the log keeps

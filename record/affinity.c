@@ -19,6 +19,11 @@ void affinity_init(struct tracer *tracer)
         tracer->core = -1;
 }
 
+static bool must_pin(const struct process *process)
+{
+    return process->space && address_space_has_untrapped_code(process->space);
+}
+
 static void pin(struct thread *thread)
 {
     const struct tracer *tracer = thread->process->tracer;
@@ -26,7 +31,7 @@ static void pin(struct thread *thread)
     if (thread->pinned || tracer->core < 0 ||
         sched_getaffinity(tid, sizeof thread->affinity, &thread->affinity) != 0)
         return;
-    if (tracer->must_pin || CPU_ISSET(tracer->core, &thread->affinity))
+    if (must_pin(thread->process) || CPU_ISSET(tracer->core, &thread->affinity))
         thread->pinned = keep_to_core(tid, tracer->core);
 }
 
@@ -40,8 +45,26 @@ void affinity_restore(struct thread *thread)
 
 void affinity_admit(struct thread *thread)
 {
-    if (thread->process->tracer->must_pin)
-        pin(thread);
+    const struct process *process = thread->process;
+    if (!must_pin(process))
+        return;
+    pin(thread);
+    const char *level = process->tracer->options->cpu;
+    if (strcmp(level, "native") != 0)
+        tracer_warn(process->tracer,
+                    "this machine has no CPUID faulting, so some code of %s, such as any that it "
+                    "generates, can see features beyond %s",
+                    (const char *)process->path.data, level);
+}
+
+void affinity_code_changed(struct process *process)
+{
+    if (!must_pin(process))
+        return;
+    VEC_EACH (thread, &process->threads) {
+        if ((*thread)->state != THREAD_EXITED && !(*thread)->pinned)
+            affinity_admit(*thread);
+    }
 }
 
 void affinity_note_stop(struct thread *thread)
@@ -55,7 +78,7 @@ void affinity_note_stop(struct thread *thread)
 uint64_t affinity_review(struct thread *thread)
 {
     const struct tracer *tracer = thread->process->tracer;
-    if (!thread->pinned || tracer->must_pin)
+    if (!thread->pinned || must_pin(thread->process))
         return NEVER;
     if (tracer->now_ns < thread->resumed_ns + UNPIN_AFTER_NS)
         return thread->resumed_ns + UNPIN_AFTER_NS;

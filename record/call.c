@@ -1,6 +1,7 @@
 #include "record/call.h"
 
 #include "arch/arch.h"
+#include "record/affinity.h"
 #include "record/intercept.h"
 #include "record/process.h"
 #include "record/restart.h"
@@ -255,8 +256,10 @@ bool call_exit(struct thread *thread, struct error *err)
                                             call->kernel_args, result, err)) {
         return false;
     }
-    if (call->opaque || address_space_changed_by(call->number))
+    if (call->opaque || address_space_changed_by(call->number)) {
         schedule_find_sharers(process);
+        affinity_code_changed(process);
+    }
     return intercept_exit(thread, result, err);
 }
 

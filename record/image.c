@@ -130,8 +130,7 @@ static bool adjust_auxv(const struct thread *thread, struct error *err)
     struct process *process = thread->process;
     Elf64_auxv_t *entries = (Elf64_auxv_t *)process->auxv.data;
     for (size_t i = 0; i < process->auxv.size / sizeof *entries; i++) {
-        uint64_t value =
-            native_auxv_value(&process->tracer->cpu, entries[i].a_type, entries[i].a_un.a_val);
+        uint64_t value = native_auxv_value(entries[i].a_type, entries[i].a_un.a_val);
         if (value == entries[i].a_un.a_val)
             continue;
         entries[i].a_un.a_val = value;

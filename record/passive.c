@@ -142,6 +142,8 @@ void passive_review(struct process *process)
 void passive_release(struct process *process)
 {
     passive_stop_turns(process);
+    if (process->space)
+        address_space_remove_traps(process->space);
     process->phase = PROCESS_PASSIVE;
     process->joining = false;
     passive_evict_guests(process);

@@ -266,6 +266,8 @@ static bool open_recording(struct tracer *tracer, struct error *err)
     };
     bool ok = recording_writer_create(options->path, &settings, &tracer->writer, err) &&
               memory_pool_create(tracer->writer, tracker, tell_warning, tracer, &tracer->pool, err);
+    if (ok && tracer->must_pin)
+        memory_pool_plant_traps(tracer->pool);
     if (known)
         sched_setaffinity(0, sizeof one, &one);
     return ok;

@@ -160,7 +160,7 @@ struct tracer {
     struct memory_pool *pool;
     struct buffer cpu_storage;
     struct cpu_info cpu;
-    bool must_pin; /* cpuid cannot be trapped, so the program stays on one core */
+    bool must_pin; /* cpuid cannot fault, so code without planted traps stays on one core */
     size_t open_writers;
     uint64_t writer_checked_ns;
     bool write_failed;

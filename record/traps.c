@@ -1,5 +1,6 @@
 #include "record/traps.h"
 
+#include "arch/code_traps.h"
 #include "arch/traps.h"
 #include "record/process.h"
 #include "record/segment.h"
@@ -57,7 +58,7 @@ bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated,
     struct process *process = thread->process;
     struct tracee *tracee = &thread->tracee;
     *emulated = false;
-    if (!thread->traps_armed || info->si_signo != SIGSEGV || info->si_code != SI_KERNEL)
+    if (info->si_signo != SIGSEGV || info->si_code != SI_KERNEL)
         return true;
 
     uint8_t code[NATIVE_MAX_INSTRUCTION];
@@ -67,6 +68,8 @@ bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated,
         .instruction.pc = native_pc(&tracee->registers),
     };
     size_t size = tracee_read_some(tracee->memory, event.instruction.pc, code, sizeof code);
+    if (!code_trap_undo(code, size) && !thread->traps_armed)
+        return true;
     *emulated = native_emulate(&process->tracer->cpu, (struct span){code, size}, &tracee->registers,
                                event.instruction.outputs);
     if (!*emulated)

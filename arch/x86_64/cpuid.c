@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 /*
- * cpu_info.details holds XCR0 (64 bits), whether cpuid faulted (8 bits), and then rows of six
+ * cpu_info.details holds XCR0 (64 bits), whether cpuid faulted and the level (8 bits each), and
+ * then the core's own leaves, in rows of six
  * 32-bit words: leaf, subleaf, eax, ebx, ecx, edx. The first row that matches is the answer.
  */
 #define ANY UINT32_MAX
@@ -132,16 +133,6 @@ static uint32_t required_bits(const struct feature_word *feature, enum level lev
     return feature->required[LEVEL_V2] | (level >= LEVEL_V3 ? feature->required[LEVEL_V3] : 0);
 }
 
-static void hide_features(struct leaf *leaf, enum level level)
-{
-    for (size_t i = 0; i < COUNT_OF(feature_words); i++) {
-        const struct feature_word *feature = &feature_words[i];
-        if (feature->leaf == leaf->number && feature->subleaf == leaf->subleaf)
-            leaf->words[feature->word] &= required_bits(feature, level) | feature->harmless |
-                                          (level == LEVEL_NATIVE ? feature->native : 0);
-    }
-}
-
 static void put_leaf(struct buffer *out, struct leaf leaf)
 {
     buffer_put_u32(out, leaf.number);
@@ -151,18 +142,14 @@ static void put_leaf(struct buffer *out, struct leaf leaf)
 }
 
 /* Stores the leaves from `base` on, and returns the first number past them. */
-static uint32_t put_leaves(struct buffer *out, uint32_t base, enum level level, bool hide)
+static uint32_t put_leaves(struct buffer *out, uint32_t base)
 {
     uint32_t last = leaf_of_host(base, ANY).words[EAX];
     last = last < base ? base : (uint32_t)min_u64(last, base + MAX_LEAVES);
     for (uint32_t number = base; number <= last; number++) {
         uint32_t count = subleaf_count(number);
-        for (uint32_t i = 0; i < max_u64(count, 1); i++) {
-            struct leaf leaf = leaf_of_host(number, count ? i : ANY);
-            if (hide)
-                hide_features(&leaf, level);
-            put_leaf(out, leaf);
-        }
+        for (uint32_t i = 0; i < max_u64(count, 1); i++)
+            put_leaf(out, leaf_of_host(number, count ? i : ANY));
         if (count)
             put_leaf(out, (struct leaf){number, ANY, {0}});
     }
@@ -196,25 +183,19 @@ bool x86_cpu_describe(const char *level_name, bool faulting, struct buffer *stor
     if (level == LEVEL_COUNT)
         return error_set(err, "unknown CPU level '%s'; use x86-64-v2, x86-64-v3 or native",
                          level_name);
-    if (level != LEVEL_NATIVE && !faulting)
-        return error_set(err,
-                         "cannot hide the features beyond %s: this machine has no CPUID faulting; "
-                         "record without --cpu",
-                         level_name);
 
     buffer_clear(storage);
     buffer_put_u64(storage, x86_host_xcr0());
     buffer_put_u8(storage, faulting);
-    uint32_t unknown = put_leaves(storage, 0, level, faulting);
+    buffer_put_u8(storage, (uint8_t)level);
+    uint32_t unknown = put_leaves(storage, 0);
     if (leaf_of_host(1, ANY).words[ECX] & BIT(31))
-        put_leaves(storage, HYPERVISOR_LEAVES, level, faulting);
-    put_leaves(storage, EXTENDED_LEAVES, level, faulting);
-    if (!faulting) {
-        /* Intel answers a leaf that it lacks with its last one, and AMD with zeros. */
-        struct leaf rest = leaf_of_host(unknown, ANY);
-        rest.number = ANY;
-        put_leaf(storage, rest);
-    }
+        put_leaves(storage, HYPERVISOR_LEAVES);
+    put_leaves(storage, EXTENDED_LEAVES);
+    /* Intel answers a leaf that it lacks with its last one, and AMD with zeros. */
+    struct leaf rest = leaf_of_host(unknown, ANY);
+    rest.number = ANY;
+    put_leaf(storage, rest);
     if (storage->failed)
         return error_no_memory(err);
 
@@ -230,7 +211,7 @@ void x86_cpuid_lookup(const struct cpu_info *cpu, uint32_t leaf, uint32_t sublea
                       uint64_t outputs[4])
 {
     struct cursor cursor = cursor_over(cpu->details);
-    cursor_take(&cursor, sizeof(uint64_t) + 1);
+    cursor_take(&cursor, sizeof(uint64_t) + 2);
     for (;;) {
         uint32_t row_leaf = cursor_u32(&cursor);
         uint32_t row_subleaf = cursor_u32(&cursor);
@@ -242,6 +223,21 @@ void x86_cpuid_lookup(const struct cpu_info *cpu, uint32_t leaf, uint32_t sublea
         }
         if ((row_leaf == leaf || row_leaf == ANY) && (row_subleaf == subleaf || row_subleaf == ANY))
             return;
+    }
+}
+
+void x86_cpuid_answer(const struct cpu_info *cpu, uint32_t leaf, uint32_t subleaf,
+                      uint64_t outputs[4])
+{
+    struct cursor cursor = cursor_over(cpu->details);
+    cursor_take(&cursor, sizeof(uint64_t) + 1);
+    enum level level = cursor_u8(&cursor);
+    x86_cpuid_lookup(cpu, leaf, subleaf, outputs);
+    for (size_t i = 0; i < COUNT_OF(feature_words); i++) {
+        const struct feature_word *feature = &feature_words[i];
+        if (feature->leaf == leaf && (feature->subleaf == subleaf || feature->subleaf == ANY))
+            outputs[feature->word] &= required_bits(feature, level) | feature->harmless |
+                                      (level == LEVEL_NATIVE ? feature->native : 0);
     }
 }
 

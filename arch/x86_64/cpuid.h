@@ -10,9 +10,7 @@ bool x86_cpuid_can_fault(void);
 /*
  * Describes the core that the caller runs on. `level` is "native", "x86-64-v2" or "x86-64-v3".
  *
- * With `faulting`, the program will get its answers from x86_cpuid_lookup, so features that cannot
- * be replayed, or that lie beyond the level, are hidden. Without it the leaves are the core's own,
- * the program must be pinned to that core, and only "native" can be had.
+ * `faulting` says whether every cpuid will be trapped.
  *
  * out->details points into `storage`, which the caller frees.
  */
@@ -21,12 +19,15 @@ MUST_CHECK bool x86_cpu_describe(const char *level, bool faulting, struct buffer
 
 /* These take any bytes as `details`, and answer with zeros where those make no sense. */
 
-/* What cpuid leaves in rax, rbx, rcx and rdx. */
+/* What the core itself leaves in rax, rbx, rcx and rdx. */
 void x86_cpuid_lookup(const struct cpu_info *cpu, uint32_t leaf, uint32_t subleaf,
+                      uint64_t outputs[4]);
+/* What a trapped cpuid is told: the same without what cannot be replayed or is beyond the level. */
+void x86_cpuid_answer(const struct cpu_info *cpu, uint32_t leaf, uint32_t subleaf,
                       uint64_t outputs[4]);
 /* What xgetbv gave for register 0. It cannot be trapped, so this is the machine's own value. */
 uint64_t x86_cpu_xcr0(const struct cpu_info *cpu);
-/* Whether cpuid faulted, so that each is an event in the log. If not, replay looks it up. */
+/* Whether cpuid faulted, so that each is an event in the log. If not, replay looks up the rest. */
 bool x86_cpuid_is_logged(const struct cpu_info *cpu);
 
 /* The AT_HWCAP2 that agrees with the hidden features, for the kernel's `value`. */

@@ -31,9 +31,9 @@ bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_i
     return x86_cpu_describe(level, !*must_pin, storage, out, err);
 }
 
-uint64_t native_auxv_value(const struct cpu_info *cpu, uint64_t type, uint64_t value)
+uint64_t native_auxv_value(uint64_t type, uint64_t value)
 {
-    return type == AT_HWCAP2 && x86_cpuid_is_logged(cpu) ? x86_hwcap2(value) : value;
+    return type == AT_HWCAP2 ? x86_hwcap2(value) : value;
 }
 
 const struct trap_switch *native_trap_switch(const struct cpu_info *cpu, size_t index)
@@ -77,7 +77,7 @@ bool native_emulate(const struct cpu_info *cpu, struct span code,
         native->rcx = core;
         break;
     case ZYDIS_MNEMONIC_CPUID:
-        x86_cpuid_lookup(cpu, (uint32_t)native->rax, (uint32_t)native->rcx, outputs);
+        x86_cpuid_answer(cpu, (uint32_t)native->rax, (uint32_t)native->rcx, outputs);
         native->rax = outputs[0];
         native->rbx = outputs[1];
         native->rcx = outputs[2];

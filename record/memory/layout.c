@@ -132,6 +132,7 @@ void layout_map(struct address_space *space, const struct mapping *mapping, enum
     clear(space, mapping->range);
     pool_check(space->pool, mapping_list_map(&space->mappings, mapping));
     layout_watch(space, mapping);
+    code_appeared(space, mapping, true);
 
     struct mapping shown[2];
     size_t count = layout_shown(space, mapping, shown);
@@ -158,6 +159,7 @@ void layout_protect(struct address_space *space, struct range range, uint8_t acc
     layout_parts(space, range, &parts);
     VEC_EACH (part, &parts) {
         struct backing *backing = space_backing(space, part);
+        code_appeared(space, part, false);
         bool is_view = part->object & IS_VIEW;
         if (backing && access & MAPPING_WRITE && part->shared != is_view) {
             /* From now on a shared mapping changes its file, and a private one departs from it. */
@@ -186,6 +188,7 @@ void layout_move(struct address_space *space, struct range range, vaddr destinat
         part->range = range_at(from.start + distance, range_size(from));
         layout_unmap(space, part->range, TELL_NOW);
         layout_map(space, part, TELL_SNAPSHOT);
+        code_appeared(space, part, false);
         /* It may have been written since the last collection, and then made read-only. */
         if (!part->shared && part->object)
             content_touch_private(space, part);

@@ -7,6 +7,7 @@
 
 #include "model/scope.h"
 #include "record/memory/proc_maps.h"
+#include "record/procfs.h"
 
 #include <dirent.h>
 
@@ -117,7 +118,7 @@ static bool is_recorded(pid_t pid)
 static void scan_process(struct address_space *space, pid_t pid)
 {
     struct buffer *text = &space->pool->text;
-    if (!proc_read_file(pid, "maps", text))
+    if (!procfs_read(pid, "maps", text))
         return;
     char *rest = (char *)text->data;
     for (char *line; (line = proc_next_line(&rest));) {

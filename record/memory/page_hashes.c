@@ -15,7 +15,7 @@ struct chunk {
 void page_hashes_deinit(struct page_hashes *hashes)
 {
     map_deinit_values(&hashes->chunks);
-    *hashes = (struct page_hashes){0};
+    hashes->chunks = (struct map){0};
 }
 
 static struct chunk *add_chunk(struct page_hashes *hashes, uint64_t key)
@@ -52,7 +52,7 @@ static bool update_page(struct page_hashes *hashes, vaddr page, const uint8_t *c
         return false;
     uint64_t *known = &chunk->hashes[page / PAGE_BYTES % CHUNK_PAGES];
     uint64_t hash = page_hash(content);
-    bool differs = *known != hash;
+    bool differs = *known != hash && (*known || !hashes->new_is_unchanged);
     *known = hash;
     return !differs || !changed || page_set_add(changed, range_at(page, PAGE_BYTES));
 }

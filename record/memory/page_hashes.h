@@ -7,6 +7,7 @@
 /* All zero knows no page. */
 struct page_hashes {
     struct map chunks;
+    bool new_is_unchanged; /* a page seen for the first time is not reported */
 };
 
 void page_hashes_deinit(struct page_hashes *hashes);

@@ -2,6 +2,7 @@
 
 #include "model/scope.h"
 #include "record/memory/proc_maps.h"
+#include "record/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -133,7 +134,7 @@ static bool read_entries(const struct pagemap *pagemap, enum page_query query, s
 static bool find_occupied(const struct pagemap *pagemap, struct range range, range_list *out)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    if (!proc_read_file(pagemap->pid, "smaps", &text) || text.size == 0)
+    if (!procfs_read(pagemap->pid, "smaps", &text) || text.size == 0)
         return false;
     struct range current = {0};
     char *rest = (char *)text.data;

@@ -1,6 +1,7 @@
 /* Our own changes to the program's memory: what they cover, and how to take them back. */
 #include "record/memory/space.h"
 
+#include "arch/code_traps.h"
 #include "arch/vdso.h"
 #include "model/scope.h"
 
@@ -27,9 +28,9 @@ static bool starts_before(const struct address_space *space, size_t index, vaddr
     return index < space->patches.count && space->patches.items[index].address < end;
 }
 
-static bool add(struct address_space *space, vaddr address, struct span bytes, bool recorded)
+static bool add(struct address_space *space, vaddr address, struct span bytes, enum patch_kind kind)
 {
-    struct patch patch = {address, bytes.size, recorded, {0}};
+    struct patch patch = {address, bytes.size, kind, {0}};
     size_t index = search(space, address);
     if (bytes.size > sizeof patch.original || starts_before(space, index, address + bytes.size) ||
         !tracee_read(space->memory, address, patch.original, bytes.size) ||
@@ -50,12 +51,38 @@ static void take_out(struct address_space *space, size_t index)
     VEC_REMOVE(&space->patches, index, 1);
 }
 
-bool address_space_patch(struct address_space *space, vaddr address, const void *bytes, size_t size)
+static bool suits_hidden_patch(const struct address_space *space, vaddr address, size_t size)
 {
     const struct mapping *mapping = mapping_list_find(&space->mappings, address);
     return mapping && address + size <= mapping->range.end && !mapping->shared &&
-           !(mapping->access & MAPPING_WRITE) && !(mapping->object & IS_VIEW) &&
-           add(space, address, (struct span){bytes, size}, false);
+           !(mapping->access & MAPPING_WRITE) && !(mapping->object & IS_VIEW);
+}
+
+bool address_space_patch(struct address_space *space, vaddr address, const void *bytes, size_t size)
+{
+    return suits_hidden_patch(space, address, size) &&
+           add(space, address, (struct span){bytes, size}, PATCH_HIDDEN);
+}
+
+bool patches_plant(struct address_space *space, vaddr address)
+{
+    /* After an attach, the code in memory may not be the file's. */
+    uint8_t code[2];
+    struct span trap = code_trap();
+    if (!suits_hidden_patch(space, address, sizeof code) ||
+        !tracee_read(space->memory, address, code, sizeof code))
+        return false;
+    uint8_t planted[] = {trap.data[0], code[1]};
+    return code_trap_undo(planted, sizeof planted) && planted[0] == code[0] &&
+           add(space, address, trap, PATCH_TRAP);
+}
+
+void address_space_remove_traps(struct address_space *space)
+{
+    for (size_t i = space->patches.count; i-- > 0;) {
+        if (space->patches.items[i].kind == PATCH_TRAP)
+            take_out(space, i);
+    }
 }
 
 void address_space_unpatch(struct address_space *space, vaddr address)
@@ -74,7 +101,7 @@ void address_space_restore(struct address_space *space)
 void patches_revert(struct address_space *space, struct range range)
 {
     for (size_t i = search(space, range.start); starts_before(space, i, range.end);) {
-        if (space->patches.items[i].recorded)
+        if (space->patches.items[i].kind == PATCH_RECORDED)
             i++;
         else
             take_out(space, i);
@@ -97,7 +124,7 @@ void patches_conceal(const struct address_space *space, vaddr address, uint8_t *
     for (size_t i = search(space, address); starts_before(space, i, range.end); i++) {
         const struct patch *patch = &space->patches.items[i];
         struct range part = range_intersect(range, range_at(patch->address, patch->size));
-        if (!patch->recorded)
+        if (patch->kind != PATCH_RECORDED)
             memcpy(bytes + (part.start - address), patch->original + (part.start - patch->address),
                    range_size(part));
     }
@@ -136,7 +163,8 @@ bool address_space_patch_vdso(struct address_space *space, struct error *err)
         tracee_write(space->memory, vdso.start + plan.bodies_offset, plan.bodies, plan.bodies_size);
     for (size_t i = 0; ok && i < plan.jump_count; i++) {
         const struct vdso_jump *jump = &plan.jumps[i];
-        ok = add(space, vdso.start + jump->offset, (struct span){jump->code, jump->size}, true);
+        ok = add(space, vdso.start + jump->offset, (struct span){jump->code, jump->size},
+                 PATCH_RECORDED);
     }
     return ok || error_from_errno(err, "cannot patch the vDSO of process %d", space->memory->pid);
 }

@@ -32,6 +32,7 @@ void memory_pool_destroy(struct memory_pool **pointer)
         return;
     backing_table_deinit(&pool->backings);
     map_deinit_values(&pool->stored_files);
+    code_forget_files(pool);
     vec_deinit(&pool->spaces);
     vec_deinit(&pool->shown);
     buffer_deinit(&pool->text);

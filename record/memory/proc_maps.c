@@ -2,6 +2,7 @@
 
 #include "model/mapping.h"
 #include "model/scope.h"
+#include "record/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,16 +37,10 @@ bool proc_read(int fd, struct buffer *text)
     }
 }
 
-bool proc_read_file(pid_t pid, const char *name, struct buffer *text)
-{
-    SCOPED(fd_close) int fd = proc_open(pid, name, O_RDONLY);
-    return fd >= 0 && proc_read(fd, text);
-}
-
 bool proc_read_number(pid_t pid, const char *name, const char *key, uint64_t *out)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    if (!proc_read_file(pid, name, &text))
+    if (!procfs_read(pid, name, &text))
         return false;
     char *rest = (char *)text.data;
     for (const char *line; (line = proc_next_line(&rest));) {

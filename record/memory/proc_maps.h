@@ -19,8 +19,6 @@ struct kernel_mapping {
 int proc_open(pid_t pid, const char *name, int flags);
 /* Replaces the content of `text` with all of an open file, and a terminator. */
 MUST_CHECK bool proc_read(int fd, struct buffer *text);
-/* The same for /proc/PID/NAME. */
-MUST_CHECK bool proc_read_file(pid_t pid, const char *name, struct buffer *text);
 /* The number after "KEY" in a file of such lines. */
 MUST_CHECK bool proc_read_number(pid_t pid, const char *name, const char *key, uint64_t *out);
 

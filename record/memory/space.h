@@ -22,6 +22,8 @@ struct memory_pool {
     mapping_list shown;    /* lent to the latest snapshot */
     uint8_t *batch;        /* BATCH_BYTES of room for pages on their way to the writer */
     uint64_t next_scan_ns; /* when to look for outside processes again */
+    bool plants_traps;
+    struct map code_traps; /* struct code_traps by the start of a file's id */
     bool failed;
     struct error failure;
 };
@@ -36,7 +38,11 @@ struct holding {
 struct patch {
     vaddr address;
     size_t size;
-    bool recorded; /* snapshots show the patch itself */
+    enum patch_kind {
+        PATCH_HIDDEN,   /* snapshots show the original */
+        PATCH_TRAP,     /* the same, and of one byte, so that it can go while threads run */
+        PATCH_RECORDED, /* snapshots show the patch itself */
+    } kind;
     uint8_t original[ADDRESS_SPACE_PATCH_BYTES];
 };
 
@@ -55,6 +61,7 @@ struct address_space {
     struct range vdso;
     mapping_list hidden;
     VEC(struct patch) patches; /* sorted */
+    bool has_untrapped_code;
 
     struct page_watch watch;
     struct page_set stored;  /* pages that may differ from their mapping's own content */
@@ -178,11 +185,19 @@ void outsiders_capture(struct address_space *space);
 /* Now and then, looks for other processes that map what this one does. */
 void outsiders_scan(struct address_space *space, uint64_t time_ns);
 
+/* code.c */
+
+/* A mapping may have become executable. `is_pristine`: it holds just what its file does. */
+void code_appeared(struct address_space *space, const struct mapping *mapping, bool is_pristine);
+void code_forget_files(struct memory_pool *pool);
+
 /* patches.c */
 
+/* Puts a trap on the instruction at `address`. */
+MUST_CHECK bool patches_plant(struct address_space *space, vaddr address);
 /* Turns bytes read at `address` into those that the recording shows. */
 void patches_conceal(const struct address_space *space, vaddr address, uint8_t *bytes, size_t size);
-/* Puts the original bytes back, but for patches that are `recorded`. */
+/* Puts the original bytes back, but for patches that are recorded. */
 void patches_revert(struct address_space *space, struct range range);
 /* Their memory is gone. */
 void patches_drop(struct address_space *space, struct range range);

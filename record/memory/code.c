@@ -1,0 +1,66 @@
+/* Planting traps in mapped code, on a machine that cannot make cpuid fault. */
+#include "record/memory/space.h"
+
+#include "arch/code_traps.h"
+#include "model/scope.h"
+
+/* NULL when memory runs out. */
+static const struct code_traps *traps_of(struct memory_pool *pool, struct file_id file, int fd)
+{
+    uint64_t key;
+    memcpy(&key, file.hash, sizeof key);
+    const struct code_traps *known = map_get(&pool->code_traps, key);
+    if (known)
+        return known;
+    SCOPED(heap_free) struct code_traps *traps = malloc(sizeof *traps);
+    if (!traps || !map_put(&pool->code_traps, key, traps))
+        return NULL;
+    code_traps_find(fd, traps);
+    return TAKE(traps);
+}
+
+void code_forget_files(struct memory_pool *pool)
+{
+    for (size_t i = 0; i < pool->code_traps.capacity; i++) {
+        struct code_traps *traps = pool->code_traps.slots[i].value;
+        if (traps)
+            vec_deinit(&traps->offsets);
+    }
+    map_deinit_values(&pool->code_traps);
+}
+
+static bool plant_traps(struct address_space *space, const struct mapping *mapping)
+{
+    const struct backing *backing = space_backing(space, mapping);
+    if (!backing || !backing->is_elf || !file_id_is_set(mapping->file) ||
+        mapping->access & MAPPING_WRITE)
+        return false;
+    const struct code_traps *traps = traps_of(space->pool, mapping->file, backing->fd);
+    if (!traps)
+        return false;
+    bool complete = traps->complete;
+    VEC_EACH (offset, &traps->offsets) {
+        if (range_contains(mapping_window(mapping), *offset))
+            complete &= patches_plant(space, mapping->range.start + (*offset - mapping->offset));
+    }
+    return complete;
+}
+
+void code_appeared(struct address_space *space, const struct mapping *mapping, bool is_pristine)
+{
+    if (!space->pool->plants_traps || !(mapping->access & MAPPING_EXECUTE) ||
+        strcmp(mapping->name, "[vdso]") == 0)
+        return;
+    if (!is_pristine || !plant_traps(space, mapping))
+        space->has_untrapped_code = true;
+}
+
+void memory_pool_plant_traps(struct memory_pool *pool)
+{
+    pool->plants_traps = true;
+}
+
+bool address_space_has_untrapped_code(const struct address_space *space)
+{
+    return space->has_untrapped_code;
+}
