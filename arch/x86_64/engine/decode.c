@@ -197,7 +197,8 @@ static void note_register(const ZydisDecodedOperand *op, struct instruction *out
     if (written)
         out->gprs_written |= gpr_bit(reg);
     out->uses_high_byte |= reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH;
-    if (written && reg >= ZYDIS_REGISTER_ES && reg <= ZYDIS_REGISTER_GS)
+    if (written && out->class == CLASS_PLAIN && reg >= ZYDIS_REGISTER_ES &&
+        reg <= ZYDIS_REGISTER_GS)
         out->class = CLASS_UNSUPPORTED;
 }
 
