@@ -29,6 +29,7 @@ static bool export_path(const char *variable, const char *path, struct error *er
 static void put_connection(const struct debugger_launch *launch, struct buffer *script)
 {
     buffer_printf(script,
+                  "define yore-connect\n"
                   "target extended-remote | exec \"$YORE_PROGRAM\" serve \"$YORE_RECORDING\" "
                   "--stdio --quiet --at " POSITION_FORMAT,
                   POSITION_ARGS(launch->at));
@@ -36,7 +37,7 @@ static void put_connection(const struct debugger_launch *launch, struct buffer *
         buffer_printf(script, " --pid %d", launch->pid);
     if (launch->jobs)
         buffer_printf(script, " -j %u", launch->jobs);
-    buffer_printf(script, "\nmonitor client-discards\n");
+    buffer_printf(script, "\nmonitor client-discards\nend\n");
 }
 
 /* Returns a descriptor that GDB inherits, or -1. */
@@ -47,8 +48,6 @@ static int write_script(const struct debugger_launch *launch, int sources)
     if (sources >= 0)
         buffer_printf(&script, "set substitute-path / /proc/self/fd/%d\ndirectory /proc/self/fd/%d\n", sources, sources);
     put_connection(launch, &script);
-    if (launch->report_stop)
-        buffer_printf(&script, "yore-refresh\n");
     /* Last, because a GDB without Python stops reading here. */
     buffer_printf(&script, "python\n%s\nend\n", debugger_python);
 
@@ -87,7 +86,8 @@ bool debugger_exec(const struct debugger_launch *launch, struct error *err)
     snprintf(source, sizeof source, "with confirm off -- source /proc/self/fd/%d", script);
 
     SCOPED(vec_deinit) VEC(char *) argv = {0};
-    char *const ours[] = {"gdb", "-q", "-ex", source};
+    char *show = launch->report_stop ? "yore-open yore-refresh" : "yore-open frame";
+    char *const ours[] = {"gdb", "-q", "-ex", source, "-ex", show};
     bool complete = true;
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         complete &= VEC_PUSH(&argv, ours[i]);

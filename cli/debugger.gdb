@@ -26,6 +26,14 @@ document yore-refresh
 Bring GDB up to date after a "monitor" command has moved in time.
 end
 
+# Python has connected already, if there is Python. The argument is the command that shows the place.
+define yore-open
+  if !$_thread
+    yore-connect
+  end
+  $arg0
+end
+
 alias when = monitor when
 alias history = monitor history
 alias origin = monitor origin

@@ -54,12 +54,18 @@ def yore_load_printers(objfile):
             gdb.current_objfile = original
 
 
+def yore_connect():
+    """GDB would name each file that it reads, and advise against reading them from the target."""
+    for line in gdb.execute("yore-connect", to_string=True).splitlines(keepends=True):
+        if line.startswith(("warning: ", "yore: ")) and "File transfers" not in line:
+            gdb.write(line, gdb.STDERR)
+
+
 def yore_start():
     YoreJumped()
     YoreCalls()
     gdb.events.new_objfile.connect(lambda event: yore_load_printers(event.new_objfile))
-    for objfile in gdb.objfiles():
-        yore_load_printers(objfile)
+    yore_connect()
 
 
 yore_start()

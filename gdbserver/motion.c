@@ -42,12 +42,18 @@ static bool move(struct session *session, struct motion motion, struct stop *sto
                  struct error *err)
 {
     SCOPED(vec_deinit) VEC(struct point) points = {0};
-    VEC_EACH (point, &session->points)
-        if (!VEC_PUSH(&points, (struct point){.kind = point->kind,
-                                              .address = point->address,
-                                              .size = point->size,
-                                              .conditions = buffer_span(&point->conditions)}))
+    /* GDB always has a breakpoint there, which would make every search replay every segment. */
+    struct loader_hook hook = motion.step_tid ? (struct loader_hook){0} : libraries_hook(session);
+    VEC_EACH (given, &session->points) {
+        struct point point = {.kind = given->kind,
+                              .address = given->address,
+                              .size = given->size,
+                              .conditions = buffer_span(&given->conditions)};
+        if (point.kind == POINT_BREAK && point.address == hook.address)
+            point.follows_write = hook.state;
+        if (!VEC_PUSH(&points, point))
             return error_no_memory(err);
+    }
     motion.points = points.items;
     motion.point_count = points.count;
     motion.signals = stopping_signals(session, &motion);
