@@ -120,7 +120,8 @@ static bool prepare(struct thread *thread, bool continues, struct error *err)
         call_log_blocked(thread);
         return segment_cut(process, SEGMENT_AT_REST, err);
     }
-    return true;
+    /* What it waits for may be a process outside that writes to its memory. */
+    return call->exclusive || address_space_pause(process->space, err);
 }
 
 bool call_enter(struct thread *thread, struct error *err)
@@ -243,6 +244,8 @@ bool call_exit(struct thread *thread, struct error *err)
     struct process *process = thread->process;
     int64_t result = restore_registers(thread);
     call_log_result(thread, result);
+    if (!call->exclusive && !call->logged && !address_space_resume(process->space, err))
+        return false;
     if (!deliver_outputs(thread, result))
         return error_no_memory(err);
     if (!log_registers(thread, result, err))

@@ -3,7 +3,7 @@
 #include "arch/traps.h"
 #include "model/scope.h"
 #include "record/call.h"
-#include "record/clone.h"
+#include "record/leak_check.h"
 #include "record/passive.h"
 #include "record/process.h"
 #include "record/procfs.h"
@@ -128,6 +128,8 @@ static void forget_thread(struct thread *thread)
     struct process *process = thread->process;
     thread->state = THREAD_EXITED;
     scratch_release(thread);
+    if (thread_is_guest(thread))
+        leak_check_release(thread);
     VEC_EACH (other, &process->threads) {
         if ((*other)->state != THREAD_EXITED && !thread_is_guest(*other)) {
             process->memory.pid = (*other)->tracee.tid;

@@ -15,9 +15,28 @@
 #include "record/traps.h"
 
 #include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* A search of PATH tries many files that are not there, and asking first is far cheaper than
+ * preparing for each to succeed. */
+static bool answer_if_missing(struct thread *thread, struct error *err)
+{
+    struct call *call = &thread->call;
+    struct injected_call access = {.number = SYS_faccessat,
+                                   .args = {(uint64_t)AT_FDCWD, call->args[0], F_OK}};
+    int64_t result = 0;
+    if (call->id == SYSCALL_EXECVE && !thread->process->own_filter &&
+        !tracee_inject(&thread->tracee, &access, &result, err))
+        return false;
+    if (result == -ENOENT)
+        call_answer(call, result);
+    return true;
+}
 
 /* A guest leaves its parent's memory as it is, and so needs no snapshot. */
 bool image_exec_entry(struct thread *thread, struct error *err)
@@ -25,6 +44,10 @@ bool image_exec_entry(struct thread *thread, struct error *err)
     struct call *call = &thread->call;
     call->opaque = false;
     call->exclusive = true;
+    if (!answer_if_missing(thread, err))
+        return false;
+    if (call->skipped)
+        return true;
     if (!traps_disarm_for_exec(thread, err) || !thread_capture(thread, err))
         return false;
     call_log_blocked(thread);

@@ -5,6 +5,7 @@
 #include "record/clone.h"
 #include "record/death.h"
 #include "record/image.h"
+#include "record/leak_check.h"
 #include "record/segment.h"
 #include "record/signals.h"
 #include "record/traps.h"
@@ -77,6 +78,10 @@ bool intercept_entry(struct thread *thread, struct error *err)
     case SYSCALL_EXIT:
     case SYSCALL_EXIT_GROUP:
         return death_by_exit(thread, err);
+    case SYSCALL_PTRACE:
+    case SYSCALL_WAIT4:
+        leak_check_entry(thread);
+        return true;
     case SYSCALL_RT_SIGACTION:
         note_handler(thread);
         return true;
@@ -107,11 +112,14 @@ bool intercept_exit(struct thread *thread, int64_t result, struct error *err)
         return clone_exit(thread, err);
     case SYSCALL_EXECVE:
     case SYSCALL_EXECVEAT:
-        return traps_arm(thread, err);
+        return call->skipped || traps_arm(thread, err);
     case SYSCALL_RT_SIGRETURN:
     case SYSCALL_RT_SIGPROCMASK:
         thread->just_returned = call->id == SYSCALL_RT_SIGRETURN;
         signals_read_mask(thread);
+        return true;
+    case SYSCALL_PTRACE:
+        leak_check_exit(thread);
         return true;
     case SYSCALL_SET_TID_ADDRESS:
         thread->tid_word = call->args[0];

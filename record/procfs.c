@@ -67,6 +67,7 @@ bool procfs_status(pid_t tid, struct procfs_status *out)
         .has_filter = strtol(field(&text, "\nSeccomp:"), NULL, 10) != 0,
         .pending_signals = strtoull(field(&text, "\nSigPnd:"), NULL, 16) |
                            strtoull(field(&text, "\nShdPnd:"), NULL, 16),
+        .blocked_signals = strtoull(field(&text, "\nSigBlk:"), NULL, 16),
         .ignored_signals = strtoull(field(&text, "\nSigIgn:"), NULL, 16),
         .caught_signals = strtoull(field(&text, "\nSigCgt:"), NULL, 16),
     };

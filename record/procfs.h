@@ -16,6 +16,7 @@ struct procfs_status {
     pid_t tracer;
     bool has_filter; /* of seccomp */
     uint64_t pending_signals;
+    uint64_t blocked_signals;
     uint64_t ignored_signals;
     uint64_t caught_signals;
 };

@@ -200,6 +200,8 @@ static struct thread *next_to_run(struct tracer *tracer, uint64_t *deadline_ns)
         (*process)->contended = (*process)->reserved = false;
     VEC_EACH (queued, &tracer->ready) {
         struct thread *thread = *queued;
+        if (thread->stopped_by && thread->tracee.stop != TRACEE_AT_DEATH)
+            continue;
         if (thread->not_before_ns > tracer->now_ns)
             *deadline_ns = min_u64(*deadline_ns, thread->not_before_ns);
         else if (!must_wait(thread->process))

@@ -220,6 +220,44 @@ static bool would_starve(struct thread *thread, const siginfo_t *info)
            !(signal_bit(info->si_signo) & SIGNALS_OF_FAULTS);
 }
 
+static bool is_for_whole_process(const siginfo_t *info)
+{
+    int number = info->si_signo;
+    if (info->si_code != SI_USER && info->si_code != SI_KERNEL)
+        return number == SIGCHLD && info->si_code > 0;
+    return number != SIGPIPE && number != SIGXFSZ && number != SIGPROF && number != SIGVTALRM &&
+           can_postpone(number);
+}
+
+/* The kernel prefers the main thread, and programs rely on it being woken. But whoever holds the
+ * turn gets to the signal first. */
+static bool forward_to_leader(struct thread *thread, const siginfo_t *info)
+{
+    struct thread *leader = map_get(&thread->process->tracer->threads, (uint64_t)thread->group);
+    struct procfs_status status;
+    if (!leader || leader == thread || leader->state == THREAD_EXITED ||
+        leader->forwarded.si_signo || !is_for_whole_process(info) ||
+        !procfs_status(thread->group, &status) ||
+        ((leader->signal_mask | status.blocked_signals) & signal_bit(info->si_signo)) ||
+        tgkill(thread->group, thread->group, info->si_signo) != 0)
+        return false;
+    leader->forwarded = *info;
+    thread->tracee.signal = 0;
+    thread_resume(thread);
+    return true;
+}
+
+static void restore_forwarded(struct thread *thread, siginfo_t *info)
+{
+    if (info->si_signo != thread->forwarded.si_signo)
+        return;
+    if (info->si_code == SI_TKILL && info->si_pid == getpid()) {
+        *info = thread->forwarded;
+        ptrace(PTRACE_SETSIGINFO, thread->tracee.tid, NULL, info);
+    }
+    thread->forwarded.si_signo = 0;
+}
+
 static bool interrupt_program(struct thread *thread, const siginfo_t *info,
                               enum disposition disposition, struct error *err)
 {
@@ -250,6 +288,7 @@ bool signals_arrived(struct thread *thread, struct error *err)
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, thread->tracee.tid, NULL, &info) != 0)
         return error_from_errno(err, "cannot read the signal of thread %d", thread->tracee.tid);
+    restore_forwarded(thread, &info);
     bool moved = thread_has_moved(thread);
     bool fault = moved && info.si_code > 0 && (signal_bit(info.si_signo) & SIGNALS_OF_FAULTS);
     thread->just_returned &= !moved;
@@ -263,6 +302,8 @@ bool signals_arrived(struct thread *thread, struct error *err)
     enum disposition disposition;
     if (!find_disposition(thread, info.si_signo, &disposition, err))
         return false;
+    if (!fault && disposition == SIGNAL_HANDLED && forward_to_leader(thread, &info))
+        return true;
     if (fault) {
         thread_rest(thread);
         log_signal(thread, EVENT_FAULT, &info);

@@ -16,6 +16,7 @@
 #include "record/syscall_outputs.h"
 
 #include <sched.h>
+#include <signal.h>
 
 #define NEVER UINT64_MAX
 
@@ -76,12 +77,14 @@ struct thread {
 
     bool interrupted; /* PTRACE_INTERRUPT was sent since its last stop */
     bool suspended;   /* by job control */
+    pid_t stopped_by; /* the guest that believes that it has stopped it with ptrace */
     bool traps_armed;
     bool execed; /* between the event and the exit of a successful exec */
 
     uint64_t signal_mask;     /* the program's own */
     uint64_t postponed;       /* signals that we keep blocked until it comes to rest */
     uint64_t postponed_until; /* and when to stop waiting for that */
+    siginfo_t forwarded;      /* of a signal that we have passed on to it, or all zero */
     unsigned signal_streak;   /* handlers entered with no progress between */
     bool just_returned;       /* from a handler */
 
