@@ -54,8 +54,9 @@ MUST_CHECK bool stub_site_for_register_save(struct stub_text text, vaddr slot,
 struct stub_debt {
     enum stub_debt_kind {
         STUB_OWES_NOTHING,
-        STUB_OWES_SYSCALL,     /* the registers are those at its exit */
-        STUB_OWES_INSTRUCTION, /* the one at `pc`, which wrote `written` */
+        STUB_HAS_LOGGED_SYSCALL, /* nothing either, and the thread stands just after that */
+        STUB_OWES_SYSCALL,       /* the registers are those at its exit */
+        STUB_OWES_INSTRUCTION,   /* the one at `pc`, which wrote `written` */
     } kind;
     vaddr pc;
     struct range written;

@@ -10,6 +10,7 @@
 #include "record/segment.h"
 #include "record/signals.h"
 #include "record/stepping.h"
+#include "record/stub.h"
 #include "record/traps.h"
 
 #include <dirent.h>
@@ -178,7 +179,7 @@ bool attach_begin(struct process *process, struct error *err)
     VEC_EACH (thread, &process->threads)
         if ((*thread)->state != THREAD_EXITED && !take_over(*thread, err))
             return false;
-    if (!address_space_patch_vdso(process->space, err))
+    if (!address_space_patch_vdso(process->space, err) || !stub_install(first, err))
         return false;
     process->phase = PROCESS_RECORDED;
     process->current_tid = first->tracee.tid;
@@ -203,7 +204,8 @@ static void clean_up(struct process *process, struct thread *first)
         if (native_syscall_result(&thread->tracee.registers) != RESTART_BY_CONTINUING)
             scratch_release(thread);
     }
-    if (scratch_vacate(first, (struct range){0, UINT64_MAX}, &err) && out_of_vdso)
+    struct range all = {0, UINT64_MAX};
+    if (scratch_vacate(first, all, &err) && stub_vacate(first, all, &err) && out_of_vdso)
         address_space_restore(process->space);
 }
 

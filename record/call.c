@@ -9,6 +9,7 @@
 #include "record/scratch.h"
 #include "record/segment.h"
 #include "record/signals.h"
+#include "record/stub.h"
 
 #include <errno.h>
 
@@ -109,7 +110,8 @@ static bool prepare(struct thread *thread, bool continues, struct error *err)
 {
     struct call *call = &thread->call;
     struct process *process = thread->process;
-    if (!scratch_vacate(thread, address_space_claim(call->number, call->args), err) ||
+    struct range claim = address_space_claim(call->number, call->args);
+    if (!scratch_vacate(thread, claim, err) || !stub_vacate(thread, claim, err) ||
         !redirect(thread, continues, err) ||
         !address_space_before_syscall(process->space, call->number, call->kernel_args, err))
         return false;
@@ -263,7 +265,15 @@ bool call_exit(struct thread *thread, struct error *err)
         schedule_find_sharers(process);
         affinity_code_changed(process);
     }
-    return intercept_exit(thread, result, err);
+    return intercept_exit(thread, result, err) && stub_after_syscall(thread, err);
+}
+
+bool call_adopt(struct thread *thread, uint64_t started_ns, struct error *err)
+{
+    begin(thread);
+    thread->call.started_ns = started_ns;
+    thread->call.returned_ns = thread->process->tracer->now_ns;
+    return call_exit(thread, err);
 }
 
 void call_abandon(struct thread *thread)

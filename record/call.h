@@ -11,6 +11,8 @@ void call_log_blocked(struct thread *thread);
 void call_log_result(struct thread *thread, int64_t result);
 /* The holder stands at the exit. Logs all that the call did, and leaves the thread at rest. */
 MUST_CHECK bool call_exit(struct thread *thread, struct error *err);
+/* The same for a call that the stub has made, and was stopped before it could log. */
+MUST_CHECK bool call_adopt(struct thread *thread, uint64_t started_ns, struct error *err);
 /* Gives the program the arguments and output of a call that has returned, and logs nothing. */
 void call_abandon(struct thread *thread);
 

@@ -9,6 +9,7 @@
 #include "record/scratch.h"
 #include "record/segment.h"
 #include "record/signals.h"
+#include "record/stub.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
@@ -157,6 +158,8 @@ static bool record_process(struct thread *thread, struct process *parent, struct
     process->memory.syscall_site = parent->memory.syscall_site;
     if (!address_space_fork(parent->space, &thread->tracee, process->writer, &process->space, err))
         return false;
+    if (!stub_inherit(process, parent))
+        return error_no_memory(err);
     process->phase = PROCESS_RECORDED;
     process->current_tid = process->pid;
     return true;

@@ -12,6 +12,7 @@
 #include "record/schedule.h"
 #include "record/segment.h"
 #include "record/signals.h"
+#include "record/stub.h"
 #include "record/traps.h"
 
 #include <elf.h>
@@ -96,6 +97,7 @@ bool image_exec_event(struct thread *thread, struct error *err)
         }
     }
     passive_evict_guests(process);
+    stub_forget(process);
     address_space_destroy(&process->space);
     tracee_memory_close(&process->memory);
     process->has_shared = process->joining = false;
@@ -195,7 +197,8 @@ bool image_exec_exit(struct thread *thread, struct error *err)
     }
     thread->call.active = thread->call.submitted = false;
     if (!image_open(thread, err) || !adjust_auxv(thread, err) ||
-        !address_space_patch_vdso(process->space, err) || !traps_arm(thread, err))
+        !address_space_patch_vdso(process->space, err) || !stub_install(thread, err) ||
+        !traps_arm(thread, err))
         return false;
     warn_if_privileged(process);
     process->segv_handler = handler_after_exec(process->segv_handler);

@@ -113,7 +113,9 @@ static bool run_call(struct tracee *tracee, const struct injected_call *call, in
     *result = native_syscall_result(&tracee->registers);
     if (ok && at_entry) {
         tracee->registers = saved;
-        native_rewind_syscall(&tracee->registers, native_syscall_number(&saved));
+        /* Not through its own instruction, which may by now be a jump into the stub. */
+        native_aim_at_syscall(&tracee->registers, tracee->memory->syscall_site,
+                              native_syscall_number(&saved));
         tracee->registers_changed = true;
         ok = run_to(tracee, origin, &stop_put_off, err);
     }

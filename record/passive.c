@@ -9,6 +9,7 @@
 #include "record/restart.h"
 #include "record/schedule.h"
 #include "record/signals.h"
+#include "record/stub.h"
 #include "record/traps.h"
 
 #include <errno.h>
@@ -146,6 +147,7 @@ void passive_release(struct process *process)
         address_space_remove_traps(process->space);
     process->phase = PROCESS_PASSIVE;
     process->joining = false;
+    stub_unpatch(process);
     passive_evict_guests(process);
 
     /* A detach frees the threads, so it must not come while we walk them. */

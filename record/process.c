@@ -2,6 +2,7 @@
 
 #include "model/scope.h"
 #include "record/procfs.h"
+#include "record/stub.h"
 
 #include <stdio.h>
 #include <sys/ptrace.h>
@@ -79,6 +80,7 @@ void thread_destroy(struct tracer *tracer, struct thread *thread)
 static void process_destroy(struct process *process)
 {
     process_close_writer(process, PROCESS_CUT);
+    stub_forget(process);
     address_space_destroy(&process->space);
     tracee_memory_close(&process->memory);
     vec_deinit(&process->threads);

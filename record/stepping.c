@@ -3,6 +3,7 @@
 #include "arch/traps.h"
 #include "record/process.h"
 #include "record/signals.h"
+#include "record/stub.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -20,6 +21,8 @@ static enum instruction_kind next_instruction(const struct thread *thread, size_
 {
     uint8_t code[NATIVE_MAX_INSTRUCTION];
     vaddr pc = native_pc(&thread->tracee.registers);
+    if (stub_begins_at(thread->process, pc))
+        return INSTRUCTION_UNSTEPPABLE;
     size_t size = tracee_read_some(thread->tracee.memory, pc, code, sizeof code);
     return native_classify((struct span){code, size}, length);
 }

@@ -19,6 +19,7 @@
 #include "record/schedule.h"
 #include "record/segment.h"
 #include "record/signals.h"
+#include "record/stub.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -174,7 +175,8 @@ static void take_status(struct tracer *tracer, pid_t tid, int status)
         return;
     }
     affinity_note_stop(thread);
-    if (!tracer_dispatch(thread, &err))
+    bool ran_code = thread == process->holder && !thread->call.active;
+    if ((ran_code && !stub_stopped(thread, &err)) || !tracer_dispatch(thread, &err))
         passive_give_up(thread->process, &err);
 }
 

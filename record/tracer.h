@@ -114,6 +114,7 @@ struct process {
     VEC(struct thread *) threads;
     struct tracee_memory memory;
     struct address_space *space;
+    struct stub *stub; /* NULL if it has none */
     struct process_writer *writer;
     struct process_end end;
 

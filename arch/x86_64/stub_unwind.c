@@ -122,8 +122,8 @@ static struct stub_debt around_syscall(vaddr resume, uint32_t phase, int64_t res
     now->rax = (uint64_t)result;
     now->rip = now->rcx = resume;
     now->r11 = now->eflags;
-    return (struct stub_debt){.kind =
-                                  phase == STUB_RETURNED ? STUB_OWES_SYSCALL : STUB_OWES_NOTHING};
+    return (struct stub_debt){.kind = phase == STUB_RETURNED ? STUB_OWES_SYSCALL
+                                                             : STUB_HAS_LOGGED_SYSCALL};
 }
 
 struct stub_debt stub_unwind(const struct stub_site *site, const union stub_page *page,

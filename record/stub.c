@@ -1,0 +1,219 @@
+/* Putting the stub into a process, keeping its switches up to date, and taking it out again. */
+#include "record/stub_state.h"
+
+#include "model/scope.h"
+#include "record/process.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+static const struct range code_range = {STUB_CODE, STUB_AREA};
+static const struct range data_range = {STUB_AREA, STUB_END};
+
+bool stub_map(struct thread *thread, struct range wanted, int protection, bool exact, vaddr *out,
+              struct error *err)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (exact ? MAP_FIXED_NOREPLACE : 0);
+    struct injected_call map = {
+        .number = SYS_mmap,
+        .args = {wanted.start, range_size(wanted), (uint64_t)protection, (uint64_t)flags,
+                 UINT64_MAX},
+    };
+    int64_t address;
+    if (!tracee_inject(&thread->tracee, &map, &address, err))
+        return false;
+    *out = syscall_failed(address) ? 0 : (vaddr)address;
+    return !*out ||
+           address_space_hide(thread->process->space, range_at(*out, range_size(wanted)), err);
+}
+
+static bool unmap(struct thread *thread, struct range range, struct error *err)
+{
+    struct injected_call call = {.number = SYS_munmap, .args = {range.start, range_size(range)}};
+    if (!tracee_call(&thread->tracee, &call, NULL, err))
+        return false;
+    address_space_unhide(thread->process->space, range);
+    return true;
+}
+
+bool stub_write_area(struct process *process, size_t offset, const void *data, size_t size,
+                     struct error *err)
+{
+    return tracee_write(&process->memory, STUB_AREA + offset, data, size) ||
+           error_from_errno(err, "cannot write to the stub of process %d", process->pid);
+}
+
+bool stub_takes_syscalls(const struct process *process)
+{
+    /* Only our own filter lets the stub's calls pass, and another may kill for its extra ones. */
+    const struct tracer *tracer = process->tracer;
+    return tracer->options->stub && !tracer->attached && !process->own_filter;
+}
+
+static bool set_switches(struct process *process, struct error *err)
+{
+    struct stub_switches wanted = {
+        .syscalls_off = !stub_takes_syscalls(process),
+        .files_watched = address_space_watches_files(process->space),
+    };
+    if (memcmp(&wanted, &process->stub->switches, sizeof wanted) == 0)
+        return true;
+    process->stub->switches = wanted;
+    return stub_write_area(process, offsetof(struct stub_area, switches), &wanted, sizeof wanted,
+                           err);
+}
+
+static bool map_stub(struct thread *thread, bool *mapped, struct error *err)
+{
+    vaddr code;
+    vaddr data = 0;
+    if (!stub_map(thread, code_range, PROT_READ | PROT_EXEC, true, &code, err) ||
+        (code && !stub_map(thread, data_range, PROT_READ | PROT_WRITE, true, &data, err)))
+        return false;
+    *mapped = data != 0;
+    return !code || data || unmap(thread, code_range, err);
+}
+
+bool stub_install(struct thread *thread, struct error *err)
+{
+    struct process *process = thread->process;
+    bool mapped;
+    stub_forget(process);
+    if (!map_stub(thread, &mapped, err))
+        return false;
+    if (!mapped) {
+        tracer_warn(process->tracer,
+                    "a program has no room for the recorder's stub at %#x: its "
+                    "syscalls are slower, and replay may diverge after lazy binding",
+                    STUB_CODE);
+        return true;
+    }
+
+    struct span image = stub_code_image();
+    if (!tracee_write(&process->memory, STUB_CODE, image.data, image.size) ||
+        !tracee_write(&process->memory, STUB_RULES, stub_rules_compile(),
+                      sizeof(struct stub_rules)))
+        return error_from_errno(err, "cannot put the stub into process %d", process->pid);
+    process->stub = calloc(1, sizeof *process->stub);
+    if (!process->stub)
+        return error_no_memory(err);
+    return set_switches(process, err) && stub_patch_register_saves(thread, err);
+}
+
+bool stub_inherit(struct process *child, const struct process *parent)
+{
+    if (!parent->stub)
+        return true;
+    child->stub = calloc(1, sizeof *child->stub);
+    if (!child->stub)
+        return false;
+    child->stub->switches = parent->stub->switches;
+    VEC_EACH (region, &parent->stub->regions)
+        if (!VEC_PUSH(&child->stub->regions, *region))
+            return false;
+    VEC_EACH (site, &parent->stub->sites)
+        if (!VEC_PUSH(&child->stub->sites, *site))
+            return false;
+    return true;
+}
+
+void stub_forget(struct process *process)
+{
+    SCOPED(heap_free) struct stub *stub = TAKE(process->stub);
+    if (!stub)
+        return;
+    vec_deinit(&stub->regions);
+    vec_deinit(&stub->sites);
+    map_deinit_values(&stub->visits);
+}
+
+static bool lies_in(const struct stub *stub, struct range range)
+{
+    VEC_EACH (region, &stub->regions)
+        if (range_overlaps(region->range, range))
+            return true;
+    return range_overlaps((struct range){STUB_CODE, STUB_END}, range);
+}
+
+void stub_unpatch(struct process *process)
+{
+    if (process->stub && process->space)
+        VEC_EACH (site, &process->stub->sites)
+            address_space_unpatch(process->space, stub_site_door(site)->address);
+}
+
+bool stub_begins_at(const struct process *process, vaddr pc)
+{
+    if (process->stub)
+        VEC_EACH (site, &process->stub->sites)
+            if (stub_site_door(site)->address == pc)
+                return true;
+    return false;
+}
+
+bool stub_vacate(struct thread *thread, struct range range, struct error *err)
+{
+    struct process *process = thread->process;
+    if (!process->stub || !lies_in(process->stub, range))
+        return true;
+    stub_unpatch(process);
+    /* Only a recording that failed can have left one there. */
+    VEC_EACH (other, &process->threads)
+        if (lies_in(process->stub, range_at(native_pc(&(*other)->tracee.registers), 1)))
+            return true;
+    VEC_EACH (site, &process->stub->sites)
+        address_space_unpatch(process->space, site->patches[0].address);
+
+    bool ok = unmap(thread, code_range, err) && unmap(thread, data_range, err);
+    VEC_EACH (region, &process->stub->regions)
+        ok = ok && unmap(thread, region->range, err);
+    stub_forget(process);
+    return ok;
+}
+
+/* The stub remembers what kind of file each descriptor is, and sees only its own closes. */
+static bool forget_descriptors(struct thread *thread, struct error *err)
+{
+    static const uint8_t unknown[STUB_DESCRIPTORS];
+    switch (thread->call.id) {
+    case SYSCALL_CLOSE:
+    case SYSCALL_CLOSE_RANGE:
+    case SYSCALL_DUP2:
+    case SYSCALL_DUP3:
+    /* The child of a vfork has had the same stub, with descriptors of its own. */
+    case SYSCALL_VFORK:
+    case SYSCALL_CLONE:
+    case SYSCALL_CLONE3:
+        return stub_write_area(thread->process, offsetof(struct stub_area, descriptors), unknown,
+                               sizeof unknown, err);
+    default:
+        return true;
+    }
+}
+
+/* Any process may write to a file that one of them maps. One that cannot be told has died. */
+static void tell_others_of_files(struct tracer *tracer)
+{
+    struct error ignored;
+    VEC_EACH (process, &tracer->processes)
+        if ((*process)->stub && (*process)->phase == PROCESS_RECORDED)
+            set_switches(*process, &ignored);
+}
+
+bool stub_after_syscall(struct thread *thread, struct error *err)
+{
+    struct process *process = thread->process;
+    if (!process->stub || process->phase != PROCESS_RECORDED)
+        return true;
+    bool watched = process->stub->switches.files_watched;
+    if (!set_switches(process, err))
+        return false;
+    if (!watched && process->stub->switches.files_watched)
+        tell_others_of_files(process->tracer);
+    if (!stub_takes_syscalls(process))
+        return true;
+    /* A patch can take a syscall of our own, which would get in the way of a signal. */
+    bool can_patch = thread->tracee.stop == TRACEE_AT_EXIT &&
+                     !restart_is_asked(native_syscall_result(&thread->tracee.registers));
+    return forget_descriptors(thread, err) && (!can_patch || stub_patch_syscall(thread, err));
+}

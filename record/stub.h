@@ -1,0 +1,30 @@
+/*
+ * The tracer's side of the in-process stub, which makes frequent syscalls without a stop and logs
+ * what the dynamic linker's register saves write. docs/stub.md describes it.
+ *
+ * The rest of the tracer never sees a thread in the stub, or an event that waits in its log, as
+ * long as it calls stub_stopped first. Every call here does nothing for a process without a stub.
+ */
+#pragma once
+
+#include "record/tracer.h"
+
+/* After address_space_create. A process that has no room for the stub is recorded without. */
+MUST_CHECK bool stub_install(struct thread *thread, struct error *err);
+/* For the child of a fork. False when memory runs out. */
+MUST_CHECK bool stub_inherit(struct process *child, const struct process *parent);
+/* Forgets the stub of an address space that is gone. */
+void stub_forget(struct process *process);
+/* Closes every way into the stub, which serves one thread at a time. One that is in it runs on. */
+void stub_unpatch(struct process *process);
+/* Takes the stub out of the program if any of it lies in `range`. No thread may be running. */
+MUST_CHECK bool stub_vacate(struct thread *thread, struct range range, struct error *err);
+
+/* Whether the instruction at `pc` may be a jump into the stub. */
+bool stub_begins_at(const struct process *process, vaddr pc);
+
+/* At each stop of a thread that has run the program's code. Moves it out of the stub, to just
+ * before or after the instruction that it came in for, and logs all that the stub has gathered. */
+MUST_CHECK bool stub_stopped(struct thread *thread, struct error *err);
+/* After a syscall that the tracer has logged. Patches its site if that is a busy one. */
+MUST_CHECK bool stub_after_syscall(struct thread *thread, struct error *err);
