@@ -37,8 +37,8 @@ static void report_row(struct report *report, const char *name, bool available, 
 static bool probe_cpuid_faulting(struct error *err)
 {
     return x86_cpuid_can_fault() ||
-           error_set(err, "this CPU or hypervisor lacks it: yore pins the program to one core, "
-                          "cannot hide rdrand from it, and offers only --cpu native");
+           error_set(err, "this CPU or hypervisor lacks it: yore pins a process that generates "
+                          "code to one core, and cannot hide features from that code");
 }
 
 static bool probe_gdb(struct error *err)
@@ -66,7 +66,7 @@ static const struct facility {
     {"seccomp", NEEDED_TO_RECORD, facility_probe_seccomp,
      "picks out syscalls, and confines replay"},
     {"cpuid faulting", OPTIONAL, probe_cpuid_faulting,
-     "hides the instructions that cannot be replayed; --cpu works"},
+     "hides the instructions that cannot be replayed from all code"},
     {"gdb", OPTIONAL, probe_gdb, "'yore replay' starts it"},
 };
 
