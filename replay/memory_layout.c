@@ -223,14 +223,16 @@ void memory_map(struct memory *memory, const struct mapping *mapping)
 
 void memory_grow_stacks(struct memory *memory, const mapping_list *later)
 {
-    struct layout_walk walk = {.lists = {&memory->mappings, later}};
-    while (layout_walk_next(&walk)) {
-        if (walk.present[0] || !walk.parts[1].grows_down)
+    /* From the top down, since mprotect can split what has grown into several mappings. */
+    for (size_t i = later->count; i-- > 0;) {
+        struct range grown = later->items[i].range;
+        size_t index = mapping_list_search(&memory->mappings, grown.start);
+        if (!later->items[i].grows_down || index == memory->mappings.count)
             continue;
-        const struct mapping *above = mapping_list_find(&memory->mappings, walk.piece.end);
-        if (above && above->grows_down) {
-            struct mapping growth = *above;
-            growth.range = walk.piece;
+        struct mapping growth = memory->mappings.items[index];
+        if (growth.grows_down && growth.range.start > grown.start &&
+            growth.range.start <= grown.end) {
+            growth.range = (struct range){grown.start, growth.range.start};
             map_fresh(memory, &growth);
         }
     }

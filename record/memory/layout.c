@@ -151,6 +151,16 @@ void layout_unmap(struct address_space *space, struct range range, enum telling 
     tell_region(space, EVENT_UNMAP, range, 0, telling);
 }
 
+/* Replay grows a stack at the start of a segment, and what grows later gets this access too. */
+static struct range with_room_to_grow(const struct address_space *space, struct range range)
+{
+    size_t index = mapping_list_search(&space->mappings, range.start);
+    const struct mapping *mapping = &space->mappings.items[index];
+    if (mapping->grows_down && mapping->range.start == range.start && index > 0)
+        range.start = mapping[-1].range.end;
+    return range;
+}
+
 void layout_protect(struct address_space *space, struct range range, uint8_t access,
                     enum telling telling)
 {
@@ -170,7 +180,7 @@ void layout_protect(struct address_space *space, struct range range, uint8_t acc
             layout_watch(space, part);
         struct range reachable = layout_reachable(space, part);
         if (range_size(reachable))
-            tell_region(space, EVENT_PROTECT, reachable, access, telling);
+            tell_region(space, EVENT_PROTECT, with_room_to_grow(space, reachable), access, telling);
     }
 }
 

@@ -1,0 +1,126 @@
+"""Memory that changes without a write, shared memory, and code written at run time."""
+
+import contextlib
+import mmap
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import YORE, Recording, build, gdb_values, run, started, yore
+
+CASES = {
+    "anonymous_memory": """stack_growth protecting_fresh_stack program_break remapping
+        remapping_neighbours discarding freeing_lazily protecting forking untouched_terabyte
+        listing_descriptors""",
+    "mapped_files": """writing_under_a_shared_mapping writing_under_a_private_mapping
+        writing_a_file_that_seemed_quiet resizing two_views second_view_of_a_quiet_file
+        ring_in_a_memfd remapping_files nameless_files large_files""",
+    "shared_memory": "inherited spinning restoring by_name system_v written_by_a_syscall",
+    "generated_code": """rewritten_in_place rewriting_itself flipping_access through_a_second_view
+        through_proc_mem plugins""",
+}
+every_case = pytest.mark.parametrize(
+    "program, case", [(name, case) for name, cases in CASES.items() for case in cases.split()])
+
+
+def lay_out_files():
+    Path("old").write_bytes(bytes(range(251)) * 100)
+    os.utime("old", (0, 0))
+    for name, factor in (("one.so", 1), ("two.so", 2)):
+        shutil.copy(build("generated_code", f"-DPLUGIN={factor}", "-shared", "-fPIC"), name)
+
+
+def check_case(record, program, case, *options):
+    lay_out_files()
+    expected = run(build(program, "-O1"), case).stdout
+    lay_out_files()
+    recording = record(build(program, "-O1"), case, options=options)
+    assert recording.stdout == expected
+    # Only a file from before the recording can be taken for one that outsiders use.
+    assert all("/old is mapped" in line for line in recording.result.stderr.splitlines())
+    recording.verify()
+
+
+def require_tracker(tracker):
+    refusal = yore("record", "--dirty", tracker, "true", status=None).stderr
+    if "does not work here" in refusal:
+        pytest.skip(refusal.strip())
+
+
+@pytest.mark.soak
+@every_case
+def test_the_log_alone_reproduces(record, program, case):
+    check_case(record, program, case, "--interval", "1m")
+
+
+@pytest.mark.stub("on")
+@pytest.mark.parametrize("tracker", ["uffd", "soft", "hash"])
+@pytest.mark.parametrize("program", CASES)
+def test_snapshots_between_all_steps_agree_with_the_log(record, program, tracker):
+    require_tracker(tracker)
+    for case in CASES[program].split():
+        check_case(record, program, case, "--interval", "1ms", "--dirty", tracker)
+
+
+@pytest.mark.stub("on")
+def test_gdb_stops_in_a_library_that_was_unloaded_and_deleted(record):
+    lay_out_files()
+    recording = record(build("generated_code", "-O1"), "plugins")
+    os.remove("one.so")
+    output = recording.gdb("set breakpoint pending on", "break plugin", "continue", "continue",
+                           "print value")
+    assert gdb_values(output) == ["1"], output
+
+
+@contextlib.contextmanager
+def outsider(case):
+    """Yields the recorded program, and our own view of its table."""
+    with started(YORE, "record", "-o", "run", build("shared_memory", "-O1"), case, text=True,
+                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "?\n"
+        with open("table", "r+b") as file, mmap.mmap(file.fileno(), 0) as table:
+            yield process, table
+
+
+def wait_until_reading(recorder):
+    """Until the program under `recorder` sleeps in read(0, ...)."""
+    def tree(pid):
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return [pid, *(member for child in children for member in tree(child))]
+
+    def is_reading(pid):
+        return (Path(f"/proc/{pid}/syscall").read_text().startswith("0 0x0 ")
+                and "State:\tS" in Path(f"/proc/{pid}/status").read_text())
+
+    while not any(is_reading(pid) for pid in tree(recorder.pid)):
+        time.sleep(0.005)
+
+
+def test_what_an_outsider_writes_during_a_wait_is_captured(stub):
+    with outsider("waiting_for_an_outsider") as (process, table):
+        for value in (7, 8):
+            wait_until_reading(process)
+            table[0] = value
+            process.stdin.write("!")
+            process.stdin.flush()
+            assert process.stdout.readline() == "?\n"
+        assert "saw 7\nsaw 8\n" in process.communicate()[1]
+    Recording(Path("run"), None).verify()
+
+
+@pytest.mark.parametrize("existed", [False, True])
+def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly(stub, existed):
+    if existed:
+        Path("table").touch()
+        time.sleep(0.02)
+    with outsider("racing_with_an_outsider") as (process, table):
+        time.sleep(0.05)
+        table[0] = 7
+        messages = process.communicate()[1]
+    assert "saw 7\n" in messages and "table" in messages
+    assert any("table" in warning for warning in Recording(Path("run"), None).info()["warnings"])
+    assert yore("verify", "run", "--json", status=1).rows[-1]["diverged"] > 0
