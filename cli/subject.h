@@ -16,6 +16,14 @@ MUST_CHECK bool subject_init(struct subject *subject, const struct invocation *c
                              struct error *err);
 void subject_deinit(struct subject *subject);
 
+/* Replaces the target with one for another process of the recording. */
+MUST_CHECK bool subject_turn_to(struct subject *subject, const struct process_info *process,
+                                unsigned jobs, struct error *err);
+
+/* What --from and --to mean. Fails if they are out of order. The cursor stays. */
+MUST_CHECK bool subject_range(struct subject *subject, const struct invocation *call,
+                              struct position *from, struct position *to, struct error *err);
+
 /* What --at means: where it says, else the end if a signal killed the process, else the start. */
 struct where subject_at(const struct subject *subject, const struct invocation *call);
 /* subject_init, and then the cursor goes there. */
