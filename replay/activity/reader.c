@@ -3,7 +3,9 @@
 #include "arch/arch.h"
 #include "model/scope.h"
 
+#include <elf.h>
 #include <inttypes.h>
+#include <limits.h>
 
 /* As much of a late return's output as is ever shown. */
 #define KEPT_WRITE_BYTES 128
@@ -161,18 +163,37 @@ static bool is_just_execed(const struct activity_reader *reader, const struct sn
            registers_word(&thread->registers, arch_of(reader)->thread_pointer_offset) == 0;
 }
 
-static void take_state(struct activity_reader *reader, const struct snapshot_state *state)
+/* The path as it was given to exec, which the kernel leaves on the stack. NULL if it is not there.
+ */
+static const char *given_path(struct snapshot *snapshot, char path[PATH_MAX])
 {
+    struct error ignored;
+    for (struct cursor auxv = cursor_over(snapshot_state(snapshot)->image.auxv);
+         auxv.left && !auxv.failed;) {
+        uint64_t type = cursor_u64(&auxv);
+        vaddr address = cursor_u64(&auxv);
+        size_t got;
+        if (type == AT_EXECFN && snapshot_read(snapshot, address, path, PATH_MAX, &got, &ignored))
+            return memchr(path, 0, got) ? path : NULL;
+    }
+    return NULL;
+}
+
+static void take_state(struct activity_reader *reader, struct snapshot *snapshot)
+{
+    const struct snapshot_state *state = snapshot_state(snapshot);
+    reader->is_first_exec = !reader->started && is_just_execed(reader, state);
+    char storage[PATH_MAX];
+    const char *path = reader->is_first_exec ? given_path(snapshot, storage) : NULL;
     reader->tid = state->current_tid;
     reader->vdso = (struct range){0};
     VEC_EACH (mapping, &state->mappings)
         if (strcmp(mapping->name, "[vdso]") == 0)
             reader->vdso = mapping->range;
     buffer_clear(&reader->image_path);
-    buffer_printf(&reader->image_path, "%s", state->image.path);
+    buffer_printf(&reader->image_path, "%s", path ? path : state->image.path);
     buffer_clear(&reader->image_argv);
     buffer_put(&reader->image_argv, state->image.argv.data, state->image.argv.size);
-    reader->is_first_exec = !reader->started && is_just_execed(reader, state);
 }
 
 static bool load_segment(struct activity_reader *reader, struct error *err)
@@ -181,7 +202,7 @@ static bool load_segment(struct activity_reader *reader, struct error *err)
     reader->segment += reader->started;
     if (!snapshot_open(reader->recording, reader->process, reader->segment, &snapshot, err))
         return false;
-    take_state(reader, snapshot_state(snapshot));
+    take_state(reader, snapshot);
     reader->started = true;
     if (reader->image_path.failed || reader->image_argv.failed)
         return error_no_memory(err);
