@@ -220,7 +220,7 @@ void address_space_touch(struct address_space *space, struct range range)
 
 bool address_space_watches_files(const struct address_space *space)
 {
-    return space->pool->backings.live_files != 0;
+    return space->pool->backings.watched_files != 0;
 }
 
 bool address_space_find(const struct address_space *space, vaddr address, struct mapping *out)

@@ -101,6 +101,23 @@ static uint64_t version_of(const struct stat *status)
     return status->st_ctim.tv_sec < time(NULL) - 2 ? XXH3_64bits(key, sizeof key) : 0;
 }
 
+static void watch(struct backing_table *table, struct backing *backing)
+{
+    table->watched_files += !backing->watched && backing->is_file;
+    backing->watched = backing->is_file;
+}
+
+/* Root could write to locales and caches too, but every program would pay for watching those. */
+static bool is_users_data(const struct backing *backing, const char *path)
+{
+    static const char *const system_folders[] = {"/usr/", "/etc/", "/lib/", "/var/cache/"};
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++) {
+        if (strncmp(backing->name, system_folders[i], strlen(system_folders[i])) == 0)
+            return false;
+    }
+    return !backing->is_elf && access(path, W_OK) == 0;
+}
+
 struct backing *backing_of_file(struct backing_table *table, const char *path, const char *name,
                                 const struct stat *status)
 {
@@ -124,6 +141,8 @@ struct backing *backing_of_file(struct backing_table *table, const char *path, c
     char magic[SELFMAG];
     backing->is_elf = pread(backing->fd, magic, sizeof magic, 0) == sizeof magic &&
                       memcmp(magic, ELFMAG, sizeof magic) == 0;
+    if (is_users_data(backing, path))
+        watch(table, backing);
     return backing;
 }
 
@@ -153,7 +172,7 @@ void backing_collect(struct backing_table *table, struct backing *backing)
 {
     if (backing->users)
         return;
-    table->live_files -= backing->live && backing->is_file;
+    table->watched_files -= backing->watched;
     map_remove(&table->by_id, backing->id);
     fd_close(&backing->fd);
     free(backing);
@@ -161,7 +180,7 @@ void backing_collect(struct backing_table *table, struct backing *backing)
 
 void backing_make_live(struct backing_table *table, struct backing *backing)
 {
-    table->live_files += !backing->live && backing->is_file;
+    watch(table, backing);
     backing->live = true;
 }
 

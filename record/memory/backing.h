@@ -23,6 +23,7 @@ struct backing {
     /* It may well change, so no stored copy stands for it, and its mappings are views of one
      * memory. Anything can turn out so later. */
     bool live;
+    bool watched;         /* it is a file that the program might write with a syscall */
     bool reachable;       /* a process outside the recording could map it too */
     bool older;           /* it existed before the recording began */
     bool mapped_writable; /* some recorded process could change it without a syscall */
@@ -33,7 +34,7 @@ struct backing {
 struct backing_table {
     struct map by_id;
     struct map names;
-    size_t live_files;
+    size_t watched_files;
     uint64_t unnamed_count;
     struct timespec started; /* by the clock that stamps files */
 };

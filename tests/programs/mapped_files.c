@@ -75,9 +75,12 @@ static void writing_under_a_private_mapping(void)
 
 static void writing_a_file_that_seemed_quiet(void)
 {
+    int fd = open("old", O_WRONLY);
+    for (int i = 0; i < 300; i++)
+        CHECK(pwrite(fd, "", 0, 0) == 0);
     char *view = map(4 * PAGE, PROT_READ, MAP_SHARED, open("old", O_RDONLY), 0);
     show("quiet", view, 4 * PAGE);
-    write_in_every_way(open("old", O_WRONLY), view);
+    write_in_every_way(fd, view);
 }
 
 static void resizing(void)

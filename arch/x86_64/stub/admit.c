@@ -26,6 +26,13 @@ static const struct stub_rule *find_rule(uint64_t number, const uint64_t *args)
     return NULL;
 }
 
+/* The tracer must see a write to /proc/PID/mem. */
+static bool may_be_process_memory(const struct stat *status)
+{
+    const long proc_block_bytes = 1024;
+    return status->st_blksize == proc_block_bytes && status->st_mode == (S_IFREG | 0600);
+}
+
 static enum stub_descriptor ask_kind(uint32_t descriptor)
 {
     struct stat status;
@@ -33,6 +40,7 @@ static enum stub_descriptor ask_kind(uint32_t descriptor)
         return DESCRIPTOR_UNKNOWN;
     switch (status.st_mode & S_IFMT) {
     case S_IFREG:
+        return may_be_process_memory(&status) ? DESCRIPTOR_OTHER : DESCRIPTOR_FILE;
     case S_IFDIR:
         return DESCRIPTOR_FILE;
     case S_IFCHR:
