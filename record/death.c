@@ -191,12 +191,13 @@ static bool catch_up(struct thread *thread, struct error *err)
         call_log_blocked(thread);
         return true;
     }
-    if (!thread_has_moved(thread))
-        return true;
-    if (native_syscall_number(registers) != NATIVE_NO_SYSCALL && result == -ENOSYS) {
+    if (native_syscall_number(registers) != NATIVE_NO_SYSCALL && result == -ENOSYS &&
+        (thread_has_moved(thread) || native_syscall_result(&thread->view) != -ENOSYS)) {
         call_log_unseen(thread);
         return true;
     }
+    if (!thread_has_moved(thread))
+        return true;
     if (stands_in_repeated(thread)) {
         errno = ESRCH;
         return error_from_errno(err, "it stood in a half-done instruction");

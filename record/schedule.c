@@ -6,9 +6,12 @@
 #include "record/death.h"
 #include "record/passive.h"
 #include "record/process.h"
+#include "record/procfs.h"
 #include "record/segment.h"
 #include "record/signals.h"
 #include "record/stepping.h"
+
+#include <linux/futex.h>
 
 /* A switch at a syscall is cheap, and one at an anchor costs a snapshot. */
 #define SHORTEST_SLICE_NS (4 * NS_PER_MS)
@@ -228,6 +231,16 @@ static bool waits_by_nature(enum syscall_id id, const uint64_t args[SYSCALL_ARG_
     }
 }
 
+/* These mark the lock as contended on their way to sleep, and the log needs that word. */
+static bool has_yet_to_sleep(const struct thread *thread)
+{
+    int operation = (int)thread->call.args[1] & FUTEX_CMD_MASK;
+    struct procfs_status status;
+    return thread->call.id == SYSCALL_FUTEX &&
+           (operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2) &&
+           procfs_status(thread->tracee.tid, &status) && status.state != 'S';
+}
+
 static uint64_t idle_snapshot_time(const struct process *process, uint64_t idle_since_ns)
 {
     return max_u64(process->snapshot_due_ns, idle_since_ns + IDLE_NS);
@@ -248,6 +261,11 @@ static bool review_call(struct thread *thread, uint64_t *deadline_ns, struct err
         *deadline_ns = idle_snapshot_time(process, call->started_ns);
     if (*deadline_ns > process->tracer->now_ns)
         return true;
+
+    if (has_yet_to_sleep(thread)) {
+        *deadline_ns = process->tracer->now_ns + CALL_GRACE_NS;
+        return true;
+    }
 
     *deadline_ns = 0;
     process->idle_since_ns = call->started_ns;

@@ -49,6 +49,18 @@ bool signals_are_pending(const struct thread *thread)
            (status.pending_signals & ~thread->signal_mask);
 }
 
+bool signals_fault_is_pending(const struct thread *thread)
+{
+    siginfo_t queue[8];
+    struct __ptrace_peeksiginfo_args which = {.nr = COUNT_OF(queue)};
+    for (long count; (count = ptrace(PTRACE_PEEKSIGINFO, thread->tracee.tid, &which, queue)) > 0;
+         which.off += (uint64_t)count)
+        for (long i = 0; i < count; i++)
+            if (queue[i].si_code > 0 && (signal_bit(queue[i].si_signo) & SIGNALS_OF_FAULTS))
+                return true;
+    return false;
+}
+
 bool signal_dumps_core(int number)
 {
     return (signal_bit(number) & SIGNALS_OF_FAULTS) || number == SIGABRT || number == SIGSYS ||

@@ -168,6 +168,12 @@ static void take_status(struct tracer *tracer, pid_t tid, int status)
         !tracer->attached && getppid() == tracer->front)
         kill(tracer->front, SIGCONT);
     thread->suspended = false;
+    /* The stop for the fault follows at once, and serves as well. */
+    if (thread->tracee.stop == TRACEE_AT_TRAP && !thread->tracee.signal &&
+        signals_fault_is_pending(thread)) {
+        thread_resume(thread);
+        return;
+    }
 
     struct error err;
     if (process->phase != PROCESS_RECORDED || thread->state == THREAD_EXITED) {
