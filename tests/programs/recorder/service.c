@@ -1,0 +1,105 @@
+/* Long-lived programs, for tests that act on them from outside. Each first prints its pid. */
+#include "scenario.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+
+static volatile sig_atomic_t ending, interrupts;
+static int ends[2];
+
+static void *compute_and_check(void *unused)
+{
+    for (uint64_t sum = 0, i = 1; !ending; i++) {
+        struct timespec now;
+        sum += i;
+        CHECK(sum == i * (i + 1) / 2 && __builtin_ia32_rdtsc() != 0);
+        CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
+        compute(20000);
+        if (i % 16 == 0)
+            usleep(500);
+    }
+    return unused;
+}
+
+static void *wait_in_poll(void *unused)
+{
+    struct pollfd fd = {.fd = ends[0], .events = POLLIN};
+    CHECK(poll(&fd, 1, 1000000) == 1 && fd.revents == POLLIN);
+    return unused;
+}
+
+static void *wait_in_epoll(void *unused)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.u32 = 77};
+    int fd = epoll_create(1);
+    CHECK(epoll_ctl(fd, EPOLL_CTL_ADD, ends[0], &event) == 0);
+    event.data.u32 = 0;
+    CHECK(epoll_wait(fd, &event, 1, -1) == 1 && event.data.u32 == 77);
+    return unused;
+}
+
+static void *sleep_long(void *unused)
+{
+    struct timespec left;
+    CHECK(nanosleep(&(struct timespec){1000, 0}, &left) != 0 && 0);
+    return unused;
+}
+
+static void *come_and_go(void *unused)
+{
+    return unused;
+}
+
+/* Echoes lines until its input ends, while other threads compute and wait. */
+SCENARIO(echoes)
+{
+    CHECK(pipe(ends) == 0);
+    pthread_t threads[] = {start(compute_and_check, NULL), start(wait_in_poll, NULL),
+                           start(wait_in_epoll, NULL)};
+    start(sleep_long, NULL);
+    printf("%d\n", getpid());
+    for (char line[64]; fgets(line, sizeof line, stdin);) {
+        join(start(come_and_go, NULL));
+        CHECK(system("exit 0") == 0);
+        fputs(line, stdout);
+    }
+    CHECK(!ferror(stdin));
+    ending = 1;
+    CHECK(write(ends[1], "x", 1) == 1);
+    for (int i = 0; i < 3; i++)
+        join(threads[i]);
+}
+
+SCENARIO(spins)
+{
+    printf("%d\n", getpid());
+    for (;;)
+        compute(1000);
+}
+
+static void count_interrupt(int number)
+{
+    (void)number;
+    interrupts++;
+    CHECK(write(STDOUT_FILENO, "caught\n", 7) == 7);
+}
+
+SCENARIO(counts_interrupts)
+{
+    handle(SIGINT, count_interrupt, SA_RESTART);
+    printf("%d\n", getpid());
+    while (getchar() != EOF)
+        continue;
+    printf("%d\n", interrupts);
+}
+
+/* Fills its memory with what does not compress, for as many rounds as its argument says. */
+SCENARIO(churns)
+{
+    static char noise[1 << 18];
+    for (int round = atoi(arguments[2]); round > 0; round--) {
+        CHECK(getrandom(noise, sizeof noise, 0) > 0 && __builtin_ia32_rdtsc() != 0);
+        usleep(5000);
+    }
+}

@@ -1,0 +1,298 @@
+#include "scenario.h"
+
+#include <poll.h>
+#include <setjmp.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+#define TICKS 5
+
+static volatile sig_atomic_t ticks;
+static int ends[2];
+static sigjmp_buf escape;
+
+static void tick(int number)
+{
+    (void)number;
+    ticks++;
+}
+
+static volatile uint64_t counter;
+static uint64_t seen;
+
+static void caught(void)
+{
+    printf("%lu\n", seen);
+}
+
+static void note_counter(int number)
+{
+    (void)number;
+    seen = counter;
+    siglongjmp(escape, 1);
+}
+
+SCENARIO(loop_in_memory_only)
+{
+    handle(SIGALRM, note_counter, 0);
+    if (!sigsetjmp(escape, 1)) {
+        ualarm(10000, 0);
+        __asm__ volatile("1: incq %0\n xor %%eax, %%eax\n jmp 1b" : "+m"(counter) : : "rax");
+    }
+    caught();
+}
+
+static void note_vector(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
+    memcpy(&seen, &((ucontext_t *)context)->uc_mcontext.fpregs->_xmm[3], sizeof seen);
+    siglongjmp(escape, 1);
+}
+
+SCENARIO(loop_in_vector_registers_only)
+{
+    struct sigaction action = {.sa_sigaction = note_vector, .sa_flags = SA_SIGINFO};
+    CHECK(sigaction(SIGALRM, &action, NULL) == 0);
+    if (!sigsetjmp(escape, 1)) {
+        ualarm(10000, 0);
+        __asm__ volatile("pxor %%xmm3, %%xmm3\n pcmpeqd %%xmm4, %%xmm4\n"
+                         "1: psubq %%xmm4, %%xmm3\n jmp 1b" ::
+                             : "xmm3", "xmm4");
+    }
+    caught();
+}
+
+SCENARIO(timer_among_syscalls)
+{
+    handle(SIGALRM, tick, SA_RESTART);
+    alarm_every(1000);
+    for (struct timespec now; ticks < 4 * TICKS; compute(200))
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    alarm_every(0);
+}
+
+SCENARIO(timer_storm)
+{
+    handle(SIGALRM, tick, SA_RESTART);
+    alarm_every(20);
+    compute(3000000);
+    alarm_every(0);
+}
+
+SCENARIO(timer_inside_rep)
+{
+    static char area[1 << 20];
+    handle(SIGALRM, tick, 0);
+    alarm_every(2000);
+    for (int fill = 0; ticks < TICKS; fill++) {
+        void *to = area;
+        size_t size = sizeof area;
+        __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(fill) : "memory");
+    }
+    alarm_every(0);
+}
+
+static void feed(int number)
+{
+    (void)number;
+    if (++ticks == TICKS)
+        CHECK(write(ends[1], "x", 1) == 1);
+}
+
+SCENARIO(restarted_read)
+{
+    char byte;
+    CHECK(pipe(ends) == 0);
+    handle(SIGALRM, feed, SA_RESTART);
+    alarm_every(2000);
+    CHECK(read(ends[0], &byte, 1) == 1 && byte == 'x');
+    alarm_every(0);
+}
+
+SCENARIO(interrupted_calls)
+{
+    char byte;
+    struct timespec left, wanted = {100, 0};
+    sigset_t none;
+    sigemptyset(&none);
+    CHECK(pipe(ends) == 0);
+    handle(SIGALRM, tick, 0);
+    alarm_every(3000);
+    CHECK(read(ends[0], &byte, 1) < 0 && errno == EINTR);
+    CHECK(nanosleep(&wanted, &left) < 0 && errno == EINTR && left.tv_sec > 0);
+    CHECK(epoll_wait(epoll_create(1), &(struct epoll_event){0}, 1, -1) < 0 && errno == EINTR);
+    CHECK(sigsuspend(&none) < 0 && errno == EINTR);
+    alarm_every(0);
+}
+
+SCENARIO(ignored_signals_interrupt_nothing)
+{
+    CHECK(pipe(ends) == 0);
+    struct pollfd fd = {.fd = ends[0], .events = POLLIN, .revents = -1};
+    handle(SIGALRM, SIG_IGN, 0);
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGWINCH};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 2000000}, {0, 2000000}}, NULL) == 0);
+    alarm_every(3000);
+    CHECK(usleep(15000) == 0);
+    CHECK(poll(&fd, 1, 15) == 0 && fd.revents == 0);
+    CHECK(epoll_wait(epoll_create(1), &(struct epoll_event){0}, 1, 15) == 0);
+    compute(3000000);
+}
+
+static void leave(int number)
+{
+    siglongjmp(escape, number);
+}
+
+static int recurse(int depth)
+{
+    volatile char frame[512] = {0};
+    return depth < 0 ? 0 : recurse(depth + 1) + frame[0];
+}
+
+SCENARIO(overflow_on_alternate_stack)
+{
+    static char stack[1 << 16];
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    handle(SIGSEGV, leave, SA_ONSTACK);
+    if (!sigsetjmp(escape, 1))
+        recurse(0);
+}
+
+SCENARIO(overflow_with_no_room_for_a_handler)
+{
+    handle(SIGSEGV, leave, 0);
+    recurse(0);
+}
+
+static char *guarded;
+
+static void unguard(int number)
+{
+    tick(number);
+    mprotect(guarded, 4096, PROT_READ | PROT_WRITE);
+}
+
+SCENARIO(faults)
+{
+    guarded = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    handle(SIGSEGV, unguard, 0);
+    handle(SIGTRAP, tick, 0);
+    handle(SIGFPE, leave, 0);
+    handle(SIGILL, leave, 0);
+    *(volatile char *)guarded = 1;
+    __asm__ volatile("int3");
+    if (!sigsetjmp(escape, 1))
+        counter = 5 / counter;
+    if (!sigsetjmp(escape, 1))
+        __builtin_trap();
+    CHECK(ticks == 2 && *guarded == 1);
+}
+
+SCENARIO(rdtsc_while_sigsegv_is_blocked)
+{
+    sigset_t all, now;
+    struct sigaction action;
+    sigfillset(&all);
+    handle(SIGSEGV, tick, 0);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    unsigned core;
+    uint64_t first = __builtin_ia32_rdtsc();
+    CHECK(__builtin_ia32_rdtscp(&core) > first);
+    sigprocmask(SIG_BLOCK, NULL, &now);
+    sigaction(SIGSEGV, NULL, &action);
+    CHECK(sigismember(&now, SIGSEGV) && action.sa_handler == tick);
+}
+
+static void expect_next(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)context;
+    CHECK(info->si_value.sival_int == ticks);
+    ticks++;
+}
+
+SCENARIO(queued_signals_keep_their_order)
+{
+    struct sigaction action = {.sa_sigaction = expect_next, .sa_flags = SA_SIGINFO};
+    CHECK(sigaction(SIGRTMIN, &action, NULL) == 0);
+    pid_t parent = getpid(), child = fork();
+    for (int i = 0; !child && i < 40; i++) {
+        if (i % 8 == 0)
+            usleep(1000);
+        CHECK(sigqueue(parent, SIGRTMIN, (union sigval){.sival_int = i}) == 0);
+    }
+    if (!child)
+        _exit(0);
+    static char area[1 << 16];
+    for (struct timespec now; ticks < 40; memset(area, ticks, sizeof area))
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    CHECK(wait_for(child) == 0);
+}
+
+static void *keep_busy(void *unused)
+{
+    while (counter == 0)
+        getppid(), compute(100);
+    return unused;
+}
+
+static void expect_main_thread(int number)
+{
+    CHECK(gettid() == getpid());
+    tick(number);
+}
+
+SCENARIO(sleeping_main_thread_gets_the_signal)
+{
+    handle(SIGALRM, expect_main_thread, 0);
+    pthread_t other = start(keep_busy, NULL);
+    for (int i = 0; i < TICKS; i++) {
+        sigset_t none;
+        sigemptyset(&none);
+        ualarm(20000, 0);
+        while (ticks == i)
+            sigsuspend(&none);
+    }
+    counter = 1;
+    join(other);
+}
+
+SCENARIO(stop_and_continue)
+{
+    CHECK(pipe(ends) == 0);
+    pid_t child = fork();
+    if (!child) {
+        char byte;
+        start(keep_busy, NULL);
+        CHECK(write(ends[1], "x", 1) == 1);
+        CHECK(pipe(ends) == 0);
+        for (;;)
+            CHECK(read(ends[0], &byte, 1) < 0);
+    }
+    int status;
+    char byte;
+    CHECK(read(ends[0], &byte, 1) == 1);
+    for (int i = 0; i < 3; i++) {
+        kill(child, SIGSTOP);
+        CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+        kill(child, SIGCONT);
+        CHECK(waitpid(child, &status, WCONTINUED) == child && WIFCONTINUED(status));
+        usleep(2000);
+    }
+    kill(child, SIGTERM);
+    CHECK(wait_for(child) == SIGTERM);
+}
+
+SCENARIO(killed_by_a_timer)
+{
+    ualarm(10000, 0);
+    for (;;)
+        counter++;
+}
+
+SCENARIO(aborts)
+{
+    abort();
+}
