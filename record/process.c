@@ -143,8 +143,9 @@ bool thread_has_moved(const struct thread *thread)
 
 bool thread_capture(struct thread *thread, struct error *err)
 {
-    if (thread->extended_stale && !native_extended_get(thread->tracee.tid, &thread->extended))
-        return error_from_errno(err, "cannot read the registers of thread %d", thread->tracee.tid);
+    if (thread->extended_stale &&
+        !tracee_extended_registers(&thread->tracee, &thread->extended, err))
+        return false;
     thread->extended_stale = false;
     return true;
 }

@@ -12,6 +12,7 @@ struct report {
         REPORT_DONE,   /* the recording is closed, and attached processes are free */
     } kind;
     struct record_outcome outcome;
+    bool stays; /* the tracer, to pass syscalls through until the last child ends */
     struct error text;
 };
 

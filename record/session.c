@@ -20,6 +20,7 @@ struct session {
     pid_t program; /* 0 once it has ended, and for an attach */
     pid_t tracer;
     int reports; /* -1 after the last */
+    bool tracer_stays;
     bool failed;
     struct error failure;
     bool explained_wait;
@@ -60,6 +61,7 @@ static void take_report(struct session *session)
     session->outcome->crashed = report.outcome.crashed;
     session->failed = report.kind == REPORT_FAILED;
     session->failure = report.text;
+    session->tracer_stays = report.stays;
     /* Nothing can have run yet, or the kernel has killed it already. */
     if (session->failed && session->program)
         kill(session->program, SIGKILL);
@@ -136,8 +138,7 @@ static bool run(struct session *session, struct error *err)
         return false;
     supervise(session);
 
-    /* A tracer that only passes syscalls through stays until the last child ends. */
-    waitpid(session->tracer, NULL, WNOHANG);
+    waitpid(session->tracer, NULL, session->tracer_stays ? WNOHANG : 0);
     if (session->failed) {
         session->outcome->status = 0;
         *err = session->failure;

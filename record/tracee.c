@@ -1,6 +1,7 @@
 #include "record/tracee.h"
 
 #include "model/scope.h"
+#include "record/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,47 +96,69 @@ void tracee_stopped(struct tracee *tracee, int status)
         tracee->signal = signal;
 
     tracee->registers_changed = false;
-    if (!native_registers_get(tracee->tid, &tracee->registers))
+    tracee->stayed &= tracee->stop == TRACEE_AT_DEATH;
+    if (!tracee->stayed && !native_registers_get(tracee->tid, &tracee->registers))
         tracee->stop = TRACEE_RUNNING; /* killed just now: another status follows */
+}
+
+/* A thread that is killed in one stop moves on to its last, and resuming must not hit that. */
+static bool has_news(const struct tracee *tracee)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)tracee->tid, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+           info.si_pid;
 }
 
 void tracee_resume(struct tracee *tracee, int request)
 {
-    bool alive =
-        !tracee->registers_changed || native_registers_set(tracee->tid, &tracee->registers);
     long signal = tracee->stop == TRACEE_AT_SIGNAL ? tracee->signal : 0;
-    if (alive)
-        ptrace(request, tracee->tid, NULL, signal);
+    tracee->stayed =
+        (tracee->registers_changed && !native_registers_set(tracee->tid, &tracee->registers)) ||
+        has_news(tracee) || ptrace(request, tracee->tid, NULL, signal) != 0;
     if (request != PTRACE_SYSCALL)
         tracee->in_syscall = false;
     tracee->registers_changed = false;
     tracee->stop = TRACEE_RUNNING;
 }
 
+/* Waits for a status and leaves it to be collected. A dead leader has none while other threads
+ * remain, so the tracer's alarm has us look. */
+static bool peek_status(const struct tracee *tracee, siginfo_t *info)
+{
+    struct procfs_status status;
+    while (waitid(P_PID, (id_t)tracee->tid, info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0)
+        if (errno != EINTR || !procfs_status(tracee->tid, &status) || status.state == 'Z')
+            return false;
+    return true;
+}
+
+static bool report_killed(const struct tracee *tracee, struct error *err)
+{
+    errno = ESRCH;
+    return error_from_errno(err, "thread %d was killed", tracee->tid);
+}
+
 bool tracee_wait(struct tracee *tracee, struct error *err)
 {
-    /* Only looks, so that a death stays for the event loop. Resuming forgets a stop anyway. */
     siginfo_t info;
-    while (waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0)
-        if (errno != EINTR)
-            return error_from_errno(err, "cannot wait for thread %d", tracee->tid);
-
     int status;
-    if (info.si_code == CLD_TRAPPED && info.si_status >> 8 != PTRACE_EVENT_EXIT &&
+    if (peek_status(tracee, &info) && info.si_code == CLD_TRAPPED &&
+        info.si_status >> 8 != PTRACE_EVENT_EXIT &&
         waitpid(tracee->tid, &status, __WALL | WNOHANG) > 0) {
         tracee_stopped(tracee, status);
         if (tracee->stop != TRACEE_RUNNING && tracee->stop < TRACEE_AT_DEATH)
             return true;
     }
-    errno = ESRCH;
-    return error_from_errno(err, "thread %d was killed", tracee->tid);
+    return report_killed(tracee, err);
 }
 
-bool tracee_registers(const struct tracee *tracee, struct registers *out, struct error *err)
+bool tracee_extended_registers(const struct tracee *tracee, struct buffer *out, struct error *err)
 {
-    SCOPED(buffer_deinit) struct buffer extended = {0};
-    if (!native_extended_get(tracee->tid, &extended))
+    siginfo_t info;
+    if (native_extended_get(tracee->tid, out))
+        return true;
+    if (errno != ESRCH)
         return error_from_errno(err, "cannot read the registers of thread %d", tracee->tid);
-    native_registers_export(&tracee->registers, buffer_span(&extended), out);
-    return true;
+    return (peek_status(tracee, &info) && native_extended_get(tracee->tid, out)) ||
+           report_killed(tracee, err);
 }

@@ -51,6 +51,7 @@ struct tracee {
     /* Read at every stop. Set `registers_changed` after a change, and resuming writes them back. */
     struct native_registers registers;
     bool registers_changed;
+    bool stayed; /* it was killed before it could be resumed, so these stand */
 };
 
 /* Takes note of a status from waitpid. */
@@ -61,9 +62,9 @@ void tracee_resume(struct tracee *tracee, int request);
 /* Waits for the next stop. Fails if the thread dies instead. */
 MUST_CHECK bool tracee_wait(struct tracee *tracee, struct error *err);
 
-/* All registers of a stopped thread. */
-MUST_CHECK bool tracee_registers(const struct tracee *tracee, struct registers *out,
-                                 struct error *err);
+/* As native_extended_get, and also for a thread that has just been killed. */
+MUST_CHECK bool tracee_extended_registers(const struct tracee *tracee, struct buffer *out,
+                                          struct error *err);
 
 /* A syscall for the tracee to make on our behalf. */
 struct injected_call {

@@ -188,7 +188,8 @@ static void take_status(struct tracer *tracer, pid_t tid, int status)
 
 static void close_recording(struct tracer *tracer)
 {
-    struct report report = {.kind = REPORT_DONE, .outcome = tracer->outcome};
+    struct report report = {
+        .kind = REPORT_DONE, .outcome = tracer->outcome, .stays = tracer->threads.count > 0};
     memory_pool_destroy(&tracer->pool);
     if (tracer->writer && tracer->options->sources)
         sources_attach(tracer->writer, tracer->options->path, tracer->started_ns);
