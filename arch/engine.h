@@ -33,6 +33,11 @@ struct engine_host {
     void (*ran)(void *context, const struct flow_item *item);
 };
 
+struct breakpoint {
+    vaddr pc;
+    struct span conditions; /* as in struct point: an engine may pass over it while none holds */
+};
+
 struct watch {
     struct range range;
     bool reads;
@@ -101,8 +106,10 @@ struct engine_ops {
     /* The live registers, of which only the first arch.general_size bytes are valid. */
     struct registers *(*general)(struct engine *engine);
 
-    /* The engine copies these. Changing them back and forth between runs costs nothing. */
-    bool (*set_breakpoints)(struct engine *engine, const vaddr *addresses, size_t count);
+    /* The engine copies these, but for the conditions. Changing them back and forth between runs
+     * costs nothing. */
+    bool (*set_breakpoints)(struct engine *engine, const struct breakpoint *breakpoints,
+                            size_t count);
     bool (*set_watches)(struct engine *engine, const struct watch *watches, size_t count);
     void (*set_anchor)(struct engine *engine, const struct anchor_filter *filter_or_null);
     void (*set_flow)(struct engine *engine, bool on);

@@ -114,6 +114,10 @@ struct target_ops {
     bool (*flow)(struct target *target, struct position from, struct position to,
                  flow_consumer *consume, void *context, struct error *err);
 
+    /* May be NULL. Prepares for the likeliest next motion until there is no more to do, or `fd`
+     * becomes readable. The work then goes on in the background. */
+    void (*work_ahead)(struct target *target, int fd);
+
     /*
      * NULL where the target cannot run code. The first write makes a scratch copy of the present.
      * From then on the view shows the copy, and forward motions run its `step_tid` or `only_tid`

@@ -61,12 +61,14 @@ static uint64_t unsuitability(const struct worker *worker, size_t process, uint6
     return 2 + worker->serial;
 }
 
-struct worker *crew_choose(struct crew *crew, size_t process, uint64_t segment)
+struct worker *crew_choose(struct crew *crew, size_t process, uint64_t segment,
+                           const struct worker *except)
 {
     struct worker *best = NULL;
     for (struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++)
-        if (!worker->busy && (!best || unsuitability(worker, process, segment) <
-                                           unsuitability(best, process, segment)))
+        if (!worker->busy && worker != except &&
+            (!best ||
+             unsuitability(worker, process, segment) < unsuitability(best, process, segment)))
             best = worker;
     return best;
 }

@@ -22,12 +22,15 @@ struct known_segment {
     struct segment_facts facts;
 };
 
+struct job;
+
 struct crew {
     struct recording *recording;
     size_t size;
     struct worker *workers;
     unsigned placement; /* the attempt at which workers last stayed clear of the program */
     uint64_t serial;
+    struct job *background; /* running, with nobody waiting for it; or NULL */
 
     /* Only recent segments, so that memory does not grow with the run. */
     size_t known_count;
@@ -40,7 +43,8 @@ MUST_CHECK bool crew_init(struct crew *crew, struct recording *recording, unsign
 void crew_deinit(struct crew *crew);
 
 /* The idle worker that is best placed for a segment, perhaps not yet started; or NULL. */
-struct worker *crew_choose(struct crew *crew, size_t process, uint64_t segment);
+struct worker *crew_choose(struct crew *crew, size_t process, uint64_t segment,
+                           const struct worker *except);
 MUST_CHECK bool crew_start(struct crew *crew, struct worker *worker, struct error *err);
 /* Returns the wait status. */
 int crew_dismiss(struct crew *crew, struct worker *worker);

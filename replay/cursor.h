@@ -41,6 +41,7 @@ struct timeline {
     bool at_divergence;   /* the last motion stopped before a diverged segment, going this way: */
     enum direction divergence_direction;
     uint64_t scans;
+    struct job ahead; /* the latest piece of work that nobody had asked for */
 };
 
 /* timeline.c */

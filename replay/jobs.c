@@ -77,6 +77,27 @@ static void lose_worker(struct crew *crew, struct job *job)
     }
 }
 
+static void send_cancel(struct job *job)
+{
+    if (job->state == JOB_RUNNING && !job->cancelled)
+        (void)!message_send(job->worker->socket, MESSAGE_CANCEL, (struct span){0}, -1);
+    job->cancelled = true;
+}
+
+/* NULL if the job has to wait. */
+static struct worker *find_worker(struct crew *crew, const struct job *job)
+{
+    const struct request *request = &job->request;
+    struct job *background = crew->background;
+    if (job->worker || (background && background->request.process == request->process &&
+                        background->request.segment == request->segment))
+        return job->worker;
+    struct worker *worker = crew_choose(crew, request->process, request->segment, NULL);
+    if (!worker && background)
+        send_cancel(background);
+    return worker;
+}
+
 /* Leaves the job waiting if no worker is free. */
 static bool start(struct run *run, struct job *job, struct error *err)
 {
@@ -86,8 +107,7 @@ static bool start(struct run *run, struct job *job, struct error *err)
         take_facts(crew, job);
     if (job->state != JOB_WAITING)
         return true;
-    struct worker *worker =
-        job->worker ?: crew_choose(crew, job->request.process, job->request.segment);
+    struct worker *worker = find_worker(crew, job);
     if (!worker)
         return true;
     if (!worker->pid && !crew_start(crew, worker, err))
@@ -220,6 +240,16 @@ static bool receive(struct run *run, struct job *job, struct error *err)
     return true;
 }
 
+/* Whatever goes wrong there will be met again by a job that somebody waits for. */
+static void receive_in_background(struct run *run)
+{
+    struct job *job = run->crew->background;
+    struct error ignored;
+    (void)!receive(run, job, &ignored);
+    if (job->state != JOB_RUNNING)
+        run->crew->background = NULL;
+}
+
 /* Takes a message from each worker that has one, waiting briefly for the first. */
 static bool listen_to_workers(struct run *run, struct error *err)
 {
@@ -230,18 +260,17 @@ static bool listen_to_workers(struct run *run, struct error *err)
             job->state == JOB_RUNNING && (i == 0 || run->ended || !backlog_is_full(&job->records));
         run->polls[i] = (struct pollfd){.fd = wanted ? job->worker->socket : -1, .events = POLLIN};
     }
-    if (poll(run->polls, run->count, POLL_MS) < 0 && errno != EINTR)
+    struct job *background = run->crew->background;
+    run->polls[run->count] =
+        (struct pollfd){.fd = background ? background->worker->socket : -1, .events = POLLIN};
+    if (poll(run->polls, run->count + 1, POLL_MS) < 0 && errno != EINTR)
         return error_from_errno(err, "cannot wait for the replay workers");
     for (size_t i = 0; i < run->count; i++)
         if (run->polls[i].revents && !receive(run, job_at(run, i), err))
             return false;
+    if (run->polls[run->count].revents)
+        receive_in_background(run);
     return true;
-}
-
-static void send_cancel(struct job *job)
-{
-    if (job->state == JOB_RUNNING)
-        (void)!message_send(job->worker->socket, MESSAGE_CANCEL, (struct span){0}, -1);
 }
 
 static bool any_running(struct run *run)
@@ -328,7 +357,7 @@ bool jobs_run(struct crew *crew, const struct job_stream *stream, struct error *
 {
     size_t capacity = crew->size == 1 ? 1 : crew->size * JOBS_PER_WORKER;
     SCOPED(heap_free) struct job *jobs = reallocarray(NULL, capacity, sizeof *jobs);
-    SCOPED(heap_free) struct pollfd *polls = calloc(capacity, sizeof *polls);
+    SCOPED(heap_free) struct pollfd *polls = calloc(capacity + 1, sizeof *polls);
     if (!jobs || !polls)
         return error_no_memory(err);
     struct run run = {
@@ -343,22 +372,42 @@ bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *s
                   struct error *err)
 {
     static const struct job_stream silent;
-    struct pollfd poll_slot;
+    struct pollfd polls[2];
     struct run run = {.crew = crew,
                       .stream = stream ?: &silent,
                       .jobs = job,
                       .capacity = 1,
                       .count = 1,
-                      .polls = &poll_slot};
+                      .polls = polls};
     bool succeeded = true;
-    for (bool cancelled = false; succeeded && job->state <= JOB_RUNNING;) {
-        succeeded =
-            job->state == JOB_WAITING ? start(&run, job, err) : listen_to_workers(&run, err);
-        if (!cancelled && (cancelled = is_interrupted(run.stream)))
+    while (succeeded && job->state <= JOB_RUNNING) {
+        succeeded = job->state != JOB_WAITING || start(&run, job, err);
+        if (succeeded && job->state <= JOB_RUNNING)
+            succeeded = listen_to_workers(&run, err);
+        if (is_interrupted(run.stream))
             send_cancel(job);
     }
     buffer_deinit(&run.message);
     if (job->state == JOB_RUNNING)
         crew_dismiss(crew, job->worker);
     return succeeded && (job->state != JOB_FAILED || error_set(err, "%s", job->error.message));
+}
+
+void jobs_work_in_background(struct crew *crew, struct job *job, int fd)
+{
+    struct run run = {.crew = crew, .ended = true};
+    struct error ignored;
+    if (job && start(&run, job, &ignored) && job->state == JOB_RUNNING)
+        crew->background = job;
+    while (crew->background) {
+        struct pollfd polls[] = {{.fd = fd, .events = POLLIN},
+                                 {.fd = crew->background->worker->socket, .events = POLLIN}};
+        if (poll(polls, COUNT_OF(polls), -1) < 0)
+            break;
+        if (polls[1].revents)
+            receive_in_background(&run);
+        if (polls[0].revents)
+            break;
+    }
+    buffer_deinit(&run.message);
 }

@@ -28,6 +28,7 @@ struct job {
     size_t received; /* batches, in this attempt */
     size_t accepted; /* in all attempts */
     unsigned attempts;
+    bool cancelled;
 };
 
 /* A callback that returns false ends the run, which is no error. */
@@ -50,4 +51,7 @@ MUST_CHECK bool jobs_run(struct crew *crew, const struct job_stream *stream, str
  * worker, which still answers. */
 MUST_CHECK bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *stream,
                              struct error *err);
+/* Starts a job that makes way for any other, unless `job` is NULL, and then tends the one in the
+ * background until it ends or `fd` becomes readable. The job must outlast it. */
+void jobs_work_in_background(struct crew *crew, struct job *job, int fd);
 void job_deinit(struct job *job);

@@ -142,6 +142,7 @@ static void open_page(struct memory *memory, vaddr page)
         memory_forget_code(memory, range);
         rewrites += rewrites == PAGE_REWRITES ? 0 : PAGE_REWRITE_ONE;
     }
+    memory->opened_pages++;
     if (memory->undoable)
         memory_save_page(memory, page);
     change_pages(memory, range, PAGE_REWRITES, PAGE_OPEN | PAGE_WRITTEN | PAGE_USED | rewrites);

@@ -30,6 +30,7 @@ struct memory {
 
     /* While `undoable`, each page is saved before its first write. */
     bool undoable;
+    uint64_t opened_pages; /* since the latest mark or rebase */
     VEC(struct saved_page) saved;
     VEC(uint8_t *) spare_copies;
 

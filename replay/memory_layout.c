@@ -148,7 +148,7 @@ void memory_rebase(struct memory *memory, struct snapshot *snapshot, bool matche
             apply_access(memory, walk.piece, walk.parts[1].access);
     }
     check_memory(memory, mapping_list_copy(&memory->mappings, wanted));
-    memory->fresh.count = 0;
+    memory->fresh.count = memory->opened_pages = 0;
     memory->base = snapshot;
 }
 

@@ -30,6 +30,7 @@ size_t memory_mark(struct memory *memory)
 {
     memory_close(memory, ALL_PAGES);
     memory->undoable = true;
+    memory->opened_pages = 0;
     return memory->saved.count;
 }
 

@@ -71,14 +71,15 @@ bool player_init(struct player *player, struct recording *recording, bool (*canc
 bool player_set_points(struct player *player, const struct point *points, size_t count,
                        struct error *err)
 {
-    SCOPED(vec_deinit) VEC(vaddr) breakpoints = {0};
+    SCOPED(vec_deinit) VEC(struct breakpoint) breakpoints = {0};
     SCOPED(vec_deinit) VEC(struct watch) watches = {0};
     player->points.count = 0;
     for (const struct point *point = points; count && point < points + count; point++) {
+        struct breakpoint breakpoint = {point->address, point->conditions};
         struct watch watch = {range_at(point->address, point->size), point->kind != POINT_WRITE,
                               point->kind != POINT_READ};
         if (!VEC_PUSH(&player->points, *point) ||
-            !(point->kind == POINT_BREAK ? VEC_PUSH(&breakpoints, point->address)
+            !(point->kind == POINT_BREAK ? VEC_PUSH(&breakpoints, breakpoint)
                                          : VEC_PUSH(&watches, watch)))
             return error_no_memory(err);
     }
@@ -395,6 +396,18 @@ static bool advance(struct player *player, uint64_t limit, struct happening *out
     return run_to_goal(player, limit, out, err);
 }
 
+static bool advance_first(struct player *player, uint64_t limit, struct happening *out,
+                          struct error *err)
+{
+    if (!advance(player, min_u64(limit, 1), out, err))
+        return false;
+    if (player->at.steps == 1)
+        player_note_early_writes(player, out);
+    if (out->access_count && out->kind == PAUSED)
+        out->kind = AFTER_ACCESS;
+    return true;
+}
+
 bool player_advance(struct player *player, uint64_t limit, struct happening *out, struct error *err)
 {
     out->kind = PAUSED;
@@ -402,7 +415,8 @@ bool player_advance(struct player *player, uint64_t limit, struct happening *out
     out->event = NULL;
     out->crossed_exec = false;
     out->access_count = 0;
-    if (advance(player, limit, out, err) && !player->memory.failed)
+    bool first = player->at.steps == 0 && player->early_writes.count;
+    if ((first ? advance_first : advance)(player, limit, out, err) && !player->memory.failed)
         return true;
 
     if (player->anchor_armed)

@@ -62,12 +62,17 @@ struct player {
     bool past_hook; /* AT_BREAKPOINT has been reported here */
     bool announced; /* and BEFORE_EVENT */
     VEC(struct checkpoint) checkpoints;
+    bool expects_cursor; /* so long runs leave checkpoints */
 
     bool anchor_armed;
     struct anchor_filter anchor;
     uint64_t random;
     bool anchor_came_close; /* the registers were equal once; then this was the difference: */
     struct error anchor_closest;
+
+    /* What other processes wrote while this one waited comes before the first step, and is shown
+     * as part of it. */
+    VEC(struct range) early_writes;
 
     VEC(struct point) points;
     struct event reported;
@@ -130,16 +135,20 @@ MUST_CHECK bool player_finish(struct player *player, struct error *err);
 /* The latest position before `steps` that is quick to get to. */
 uint64_t player_checkpoint_before(struct player *player, uint64_t steps);
 MUST_CHECK bool player_checkpoint(struct player *player, struct error *err);
+MUST_CHECK bool player_checkpoint_if_due(struct player *player, struct error *err);
 /* Takes on a snapshot's memory and threads. */
 MUST_CHECK bool player_adopt(struct player *player, struct snapshot *snapshot, bool matches,
                              struct error *err);
 
 /* player_effects.c */
 
-/* Moves to the next event of the log, and applies the effects from there on. `happening` may be
- * NULL. */
+/* Moves to the next event of the log, and applies the effects from there on. `happening` is
+ * NULL at the start of a segment. */
 MUST_CHECK bool player_next_event(struct player *player, struct happening *happening,
                                   struct error *err);
+
+/* Adds the early writes that touch a watchpoint to the happening. */
+void player_note_early_writes(struct player *player, struct happening *happening);
 
 /* player_view.c */
 

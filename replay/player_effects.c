@@ -6,9 +6,18 @@
 static void note_write(struct player *player, struct range range, struct happening *happening)
 {
     struct access access = {range, true};
-    if (happening && happening->access_count < ENGINE_ACCESSES_MAX &&
-        player_watchpoint(player, access))
+    if (!happening) {
+        if (!VEC_PUSH(&player->early_writes, range))
+            memory_fail(&player->memory, "out of memory");
+    } else if (happening->access_count < ENGINE_ACCESSES_MAX && player_watchpoint(player, access)) {
         happening->accesses[happening->access_count++] = access;
+    }
+}
+
+void player_note_early_writes(struct player *player, struct happening *happening)
+{
+    VEC_EACH (range, &player->early_writes)
+        note_write(player, *range, happening);
 }
 
 static void overlay(struct registers *registers, struct span bytes)

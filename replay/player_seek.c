@@ -7,7 +7,11 @@
  * that is quick to step through. So a run of steps backward costs little on average. */
 #define CHECKPOINT_FACTOR 6
 #define NEAR_STEPS 128
-#define CHECKPOINTS_MAX 32
+#define CHECKPOINTS_MAX 48
+
+/* Checkpoints along the way are spaced so that saving pages adds about a tenth to the time. */
+#define CHECKPOINT_STEPS_MIN (UINT64_C(1) << 24)
+#define STEPS_PER_SAVED_PAGE 40000
 #define SAVED_PAGES_MAX ((UINT64_C(1) << 30) / PAGE_BYTES)
 
 static bool copy_threads(thread_list *to, const thread_list *from)
@@ -73,6 +77,7 @@ static bool begin(struct player *player, struct error *err)
             !VEC_PUSH(&player->marks, (struct time_mark){0, state->time_ns}))
             return error_no_memory(err);
     }
+    player->early_writes.count = 0;
     const struct snapshot_state *later = snapshot_state(player->next);
     if (later->image.number == state->image.number)
         memory_grow_stacks(&player->memory, &later->mappings);
@@ -88,11 +93,20 @@ static bool restart(struct player *player, struct error *err)
     return player_adopt(player, player->first, false, err) && begin(player, err);
 }
 
+static bool is_at_end(const struct player *player)
+{
+    const struct progress *at = &player->at;
+    return player->state == PLAYER_FINISHED ||
+           (player->state == PLAYER_PLAYING && at->steps == player->length &&
+            (!at->has_event || at->event.kind == EVENT_ANCHOR));
+}
+
 static bool load(struct player *player, const struct process_info *process, uint64_t segment,
-                 struct error *err)
+                 uint64_t length, struct error *err)
 {
     bool follows = player->process == process && player->segment + 1 == segment;
-    bool matches = follows && player->state == PLAYER_FINISHED;
+    bool matches = follows && is_at_end(player);
+    player->length = length;
     player->state = PLAYER_UNUSABLE;
 
     /* The memory needs its old base, and the names in the old log, until it has a new one. */
@@ -116,9 +130,9 @@ static bool load(struct player *player, const struct process_info *process, uint
 bool player_open(struct player *player, const struct process_info *process, uint64_t segment,
                  uint64_t length, struct error *err)
 {
-    player->length = length;
     if (player->process != process || player->segment != segment)
-        return load(player, process, segment, err);
+        return load(player, process, segment, length, err);
+    player->length = length;
     if (length == LENGTH_UNKNOWN || player->state == PLAYER_UNUSABLE)
         return restart(player, err);
     anchor_disarm(player);
@@ -140,6 +154,18 @@ bool player_checkpoint(struct player *player, struct error *err)
         return true;
     vec_deinit(&checkpoint.threads);
     return error_no_memory(err);
+}
+
+bool player_checkpoint_if_due(struct player *player, struct error *err)
+{
+    size_t count = checkpoint_count(player);
+    const struct checkpoint *latest = count ? &player->checkpoints.items[count - 1] : NULL;
+    uint64_t steps = player->at.steps - (latest ? latest->progress.steps : 0);
+    if (!player->expects_cursor || player->state != PLAYER_PLAYING ||
+        steps < CHECKPOINT_STEPS_MIN << count / 8 ||
+        steps < player->memory.opened_pages * STEPS_PER_SAVED_PAGE)
+        return true;
+    return player_checkpoint(player, err);
 }
 
 static size_t checkpoints_up_to(struct player *player, uint64_t steps)
@@ -173,7 +199,8 @@ static bool run_to(struct player *player, uint64_t steps, struct error *err)
 {
     struct happening happening = {0};
     while (player->at.steps < steps && happening.kind != FINISHED && !player->cancelled())
-        if (!player_advance(player, steps, &happening, err))
+        if (!player_advance(player, steps, &happening, err) ||
+            !player_checkpoint_if_due(player, err))
             return false;
     return true;
 }

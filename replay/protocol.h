@@ -48,6 +48,8 @@ struct request {
      */
     bool at_origin;
     bool skip_signal; /* not even a signal at `from` */
+    bool before_last_step; /* seeks: there, in place of `from` */
+    bool for_cursor;  /* the cursor is likely to stop in this segment */
     int32_t tid;
     struct range memory;
 };

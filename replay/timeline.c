@@ -3,6 +3,8 @@
 #include "model/scope.h"
 #include "replay/cursor.h"
 
+#define NEAR_BORDER_STEPS 100000
+
 static const struct target_ops operations;
 
 struct timeline *timeline_of(struct target *target)
@@ -75,6 +77,7 @@ static bool check_segment(struct timeline *timeline, uint64_t segment,
                          segment, POSITION_ARGS(start), POSITION_ARGS(end));
     SCOPED(job_deinit)
     struct job job = {.type = REQUEST_CHECK, .request = timeline_request(timeline, segment)};
+    job.request.for_cursor = true;
     if (!facts_of(timeline, segment) && !jobs_run_one(&timeline->crew, &job, NULL, err))
         return false;
     if (job.state == JOB_DIVERGED)
@@ -212,6 +215,33 @@ static struct instant now(struct target *target)
     return timeline_of(target)->now;
 }
 
+/* Near a border, the next motion is likely to cross it: backward, except at the start. */
+static bool plan_ahead(struct timeline *timeline)
+{
+    struct position at = timeline->now.position;
+    bool at_start = at.segment == timeline_start(timeline).segment;
+    uint64_t segment = at.segment - !at_start;
+    struct job *job = &timeline->ahead;
+    if (timeline->crew.background || timeline->in_scratch || at.steps > NEAR_BORDER_STEPS ||
+        segment == timeline_end(timeline).segment ||
+        (at.steps && (at_start || timeline->crew.size == 1)) ||
+        (job->request.for_cursor && job->request.segment == segment))
+        return false;
+    job_deinit(job);
+    *job = (struct job){.type = REQUEST_SEEK, .request = timeline_request(timeline, segment)};
+    job->request.for_cursor = true;
+    job->request.before_last_step = !at_start;
+    job->worker = crew_choose(&timeline->crew, job->request.process, segment,
+                              at.steps ? timeline->remote.worker : NULL);
+    return true;
+}
+
+static void work_ahead(struct target *target, int fd)
+{
+    struct timeline *timeline = timeline_of(target);
+    jobs_work_in_background(&timeline->crew, plan_ahead(timeline) ? &timeline->ahead : NULL, fd);
+}
+
 static bool change_scratch(struct timeline *timeline, struct job *job, struct error *err)
 {
     if (!remote_state_attach(timeline, err))
@@ -244,6 +274,7 @@ void timeline_destroy(struct timeline **timeline)
     if (!*timeline)
         return;
     crew_deinit(&(*timeline)->crew);
+    job_deinit(&(*timeline)->ahead);
     remote_state_deinit(&(*timeline)->remote);
     snapshot_view_close(&(*timeline)->snapshot);
     free(TAKE(*timeline));
@@ -261,6 +292,7 @@ static const struct target_ops operations = {
     .seek = seek,
     .move = timeline_move,
     .flow = timeline_flow,
+    .work_ahead = work_ahead,
     .write_memory = write_memory,
     .write_registers = write_registers,
     .discard_scratch = discard_scratch,

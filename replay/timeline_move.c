@@ -30,7 +30,7 @@ static bool next_search(void *context, struct job *job)
     job->type = REQUEST_SEARCH;
     job->extra = buffer_span(&journey->encoded);
     job->request = timeline_request(timeline, segment);
-    job->request.at_origin = !journey->started;
+    job->request.for_cursor = job->request.at_origin = !journey->started;
     job->request.skip_signal = timeline->signal_reported;
     if (segment == journey->origin.segment)
         *(forward ? &job->request.from : &job->request.to) = journey->origin.steps;

@@ -134,8 +134,11 @@ static bool check(struct task *task, struct error *err)
 
 static bool seek(struct task *task, struct error *err)
 {
-    if (!check(task, err) ||
-        !player_seek(task->player, min_u64(task->request.from, task->player->length), err))
+    if (!check(task, err))
+        return false;
+    uint64_t length = task->player->length;
+    uint64_t steps = task->request.before_last_step ? length - (length != 0) : task->request.from;
+    if (!player_seek(task->player, min_u64(steps, length), err))
         return false;
     worker_answer_state(task, task->player->at.tid);
     return true;
@@ -183,6 +186,7 @@ static void handle(enum message_type type, struct span message, struct buffer *a
     cursor_get(&task.extra, &task.request, sizeof task.request);
     task.process = recording_process(player->recording, task.request.process);
     worker.cancelled = false;
+    player->expects_cursor = task.request.for_cursor;
     buffer_clear(answer);
 
     struct error err = {0};

@@ -152,6 +152,8 @@ static bool sweep(struct search *search, uint64_t from, uint64_t to, struct erro
         if (!player_advance(player, stepping ? before + 1 : to, &happening, err))
             return false;
         consider(search, &happening, player->at.steps != before);
+        if (!player_checkpoint_if_due(player, err))
+            return false;
     }
     return true;
 }

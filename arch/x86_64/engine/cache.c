@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-/* Generous bounds for one unit with every kind of hook on every instruction. */
-#define UNIT_BYTES_MAX 65536
-#define UNIT_RECORDS_MAX 1024
+/* Generous bounds for one instruction with every kind of hook. */
+#define INSTRUCTION_BYTES_MAX UINT64_C(65536)
+#define INSTRUCTION_RECORDS_MAX UINT64_C(512)
 
 /* The units that were made from one page. */
 typedef VEC(struct entry *) unit_list;
@@ -54,14 +54,28 @@ void cache_flush(struct cache *cache)
             cache->pads[kind][bucket] = cache->native->context->missed[kind];
 }
 
+static bool has_code_room(const struct cache *cache, size_t size)
+{
+    return cache->hot.at + size <= cache->start + cache->half &&
+           cache->cold.at + size <= cache->start + 2 * cache->half;
+}
+
+bool cache_has_room(const struct cache *cache)
+{
+    return has_code_room(cache, INSTRUCTION_BYTES_MAX) &&
+           cache->exits.count + INSTRUCTION_RECORDS_MAX <= cache->exits.capacity &&
+           cache->sites.count + INSTRUCTION_RECORDS_MAX <= cache->sites.capacity &&
+           cache->blocks.count + INSTRUCTION_RECORDS_MAX <= cache->blocks.capacity;
+}
+
 bool cache_make_room(struct cache *cache)
 {
-    if (cache->hot.at + UNIT_BYTES_MAX > cache->start + cache->half ||
-        cache->cold.at + UNIT_BYTES_MAX > cache->start + 2 * cache->half)
+    if (!has_code_room(cache, 2 * INSTRUCTION_BYTES_MAX))
         cache_flush(cache);
-    if (!VEC_RESERVE(&cache->exits, cache->exits.count + UNIT_RECORDS_MAX) ||
-        !VEC_RESERVE(&cache->sites, cache->sites.count + UNIT_RECORDS_MAX) ||
-        !VEC_RESERVE(&cache->blocks, cache->blocks.count + UNIT_RECORDS_MAX))
+    size_t records = 2 * INSTRUCTION_RECORDS_MAX;
+    if (!VEC_RESERVE(&cache->exits, cache->exits.count + records) ||
+        !VEC_RESERVE(&cache->sites, cache->sites.count + records) ||
+        !VEC_RESERVE(&cache->blocks, cache->blocks.count + records))
         return false;
     cache->exits.count = max_u64(cache->exits.count, EXIT_FIRST_FREE);
     return true;

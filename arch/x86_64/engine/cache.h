@@ -61,10 +61,11 @@ enum counter_place {
     COUNTER_IN_MEMORY,
 };
 
-/* A real instruction that may fault on behalf of the program's. */
+/* A real instruction that may fault: on behalf of the program's, unless it has a `recovery`. */
 struct site {
     vaddr pc;
     uint32_t offset;
+    uint32_t recovery; /* the offset at which to go on */
     uint8_t pending;
     uint8_t counter;
     int8_t spilled;
@@ -101,7 +102,9 @@ struct cache {
 
 void cache_init(struct cache *cache, struct native *native, size_t code_size, bool with_pads);
 void cache_flush(struct cache *cache);
-/* Makes sure that one more unit fits, with its exits, sites and blocks. May flush. */
+/* Whether one more instruction fits, with all its hooks, exits, sites and blocks. */
+bool cache_has_room(const struct cache *cache);
+/* Makes sure that a unit can be begun. May flush. */
 MUST_CHECK bool cache_make_room(struct cache *cache);
 
 struct entry *cache_find(const struct cache *cache, vaddr pc, enum entry_kind kind);

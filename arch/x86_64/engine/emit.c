@@ -24,23 +24,33 @@ enum {
     EVEX_NOT_R_HIGH = 0x10,
     VEX_MAP_0F = 1,
 
+    OP_ADD_TO_AL = 0x04,
     OP_STORE = 0x89,
     OP_LOAD = 0x8b,
     OP_LEA = 0x8d,
+    OP_SIGN_TO_RDX = 0x99,
+    OP_SAHF = 0x9e,
+    OP_LAHF = 0x9f,
     OP_MOVE_BYTE_CONSTANT = 0xb0,
     OP_MOVE_CONSTANT = 0xb8,
     OP_RETURN = 0xc3,
     OP_STORE_CONSTANT = 0xc7,
+    OP_SHIFT = 0xd3,
     OP_CALL = 0xe8,
     OP_JUMP = 0xe9,
+    OP_UNARY = 0xf7,
+    UNARY_DIVIDE = 6,
+    UNARY_DIVIDE_SIGNED = 7,
     OP_INDIRECT = 0xff,
     INDIRECT_CALL = 2,
     INDIRECT_JUMP = 4,
     /* After ESCAPE. */
     OP_STORE_VECTOR = 0x7f,
     OP_BRANCH = 0x80,
+    OP_SET_IF = 0x90,
     OP_STORE_MASK = 0x91,
     OP_FXSAVE = 0xae,
+    OP_ZERO_EXTEND_BYTE = 0xb6,
     OP_ZERO_EXTEND_WORD = 0xb7,
     OP_SWAP_BYTES = 0xc8,
 
@@ -133,11 +143,18 @@ static void emit_with_memory(struct emitter *code, bool wide, uint8_t opcode, in
     emit_operand(code, reg, address, opcode == OP_STORE_CONSTANT ? 4 : 0);
 }
 
+static void emit_with_register(struct emitter *code, bool escaped, uint8_t opcode, int reg, int rm)
+{
+    emit_rex(code, true, reg, NO_REGISTER, rm);
+    if (escaped)
+        emit_byte(code, ESCAPE);
+    emit_byte(code, opcode);
+    emit_fields(code, MOD_REGISTER, reg, rm);
+}
+
 void emit_move(struct emitter *code, int to, int from)
 {
-    emit_rex(code, true, to, NO_REGISTER, from);
-    emit_byte(code, OP_LOAD);
-    emit_fields(code, MOD_REGISTER, to, from);
+    emit_with_register(code, false, OP_LOAD, to, from);
 }
 
 void emit_move_constant(struct emitter *code, int to, uint64_t value)
@@ -151,6 +168,15 @@ void emit_move_constant(struct emitter *code, int to, uint64_t value)
 void emit_load(struct emitter *code, int to, struct address from)
 {
     emit_with_memory(code, true, OP_LOAD, to, from);
+}
+
+void emit_load_unsigned(struct emitter *code, int to, struct address from, size_t size)
+{
+    emit_rex(code, size == 8, to, from.index, from.base);
+    if (size < 4)
+        emit_byte(code, ESCAPE);
+    emit_byte(code, size == 1 ? OP_ZERO_EXTEND_BYTE : size == 2 ? OP_ZERO_EXTEND_WORD : OP_LOAD);
+    emit_operand(code, to, from, 0);
 }
 
 void emit_store(struct emitter *code, struct address to, int from)
@@ -337,4 +363,53 @@ void emit_rebased(struct emitter *code, const struct instruction *instruction, i
     emit_operand(code, bytes[instruction->modrm_offset] >> 3, address_of(base, displacement), 0);
     size_t immediate = instruction->modrm_offset + 1U + 4U;
     emit_bytes(code, bytes + immediate, instruction->length - immediate);
+}
+
+static void emit_set_al_if(struct emitter *code, enum condition_code condition)
+{
+    emit_byte(code, ESCAPE);
+    emit_byte(code, OP_SET_IF | condition);
+    emit_fields(code, MOD_REGISTER, 0, X86_RAX);
+}
+
+void emit_flags_to_rax(struct emitter *code)
+{
+    emit_byte(code, OP_LAHF);
+    emit_set_al_if(code, IF_OVERFLOW);
+}
+
+void emit_flags_from_rax(struct emitter *code)
+{
+    /* This overflows exactly if al is 1. */
+    emit_byte(code, OP_ADD_TO_AL);
+    emit_byte(code, INT8_MAX);
+    emit_byte(code, OP_SAHF);
+}
+
+void emit_arithmetic(struct emitter *code, enum arithmetic operation, int to, int from)
+{
+    emit_with_register(code, operation == ARITHMETIC_MULTIPLY, operation, to, from);
+}
+
+void emit_shift(struct emitter *code, enum shift shift, int gpr)
+{
+    emit_with_register(code, false, OP_SHIFT, shift, gpr);
+}
+
+void emit_divide(struct emitter *code, bool is_signed, int divisor)
+{
+    if (is_signed) {
+        emit_byte(code, REX | REX_W);
+        emit_byte(code, OP_SIGN_TO_RDX);
+    } else {
+        emit_move_constant(code, X86_RDX, 0);
+    }
+    emit_with_register(code, false, OP_UNARY, is_signed ? UNARY_DIVIDE_SIGNED : UNARY_DIVIDE,
+                       divisor);
+}
+
+void emit_set_rax_if(struct emitter *code, enum condition_code condition)
+{
+    emit_move_constant(code, X86_RAX, 0);
+    emit_set_al_if(code, condition);
 }

@@ -1,4 +1,4 @@
-/* The instructions that the translator adds. None of them changes a flag. */
+/* The instructions that the translator adds. Only the last group changes any flag. */
 #pragma once
 
 #include "arch/x86_64/engine/decode.h"
@@ -26,6 +26,7 @@ void emit_bytes(struct emitter *code, const void *bytes, size_t size);
 void emit_move(struct emitter *code, int to, int from);
 void emit_move_constant(struct emitter *code, int to, uint64_t value);
 void emit_load(struct emitter *code, int to, struct address from);
+void emit_load_unsigned(struct emitter *code, int to, struct address from, size_t size);
 void emit_store(struct emitter *code, struct address to, int from);
 /* Stores the low 32 bits. */
 void emit_store_constant(struct emitter *code, struct address to, uint32_t value);
@@ -61,3 +62,38 @@ void emit_short_retarget(uint8_t *field, const uint8_t *target);
 /* Copies a rip-relative instruction, with `[base]` as its operand. With NO_REGISTER, the operand
  * is its absolute address, which must be under 2 GB. */
 void emit_rebased(struct emitter *code, const struct instruction *instruction, int base);
+
+/* Each has the value that encodes it. */
+enum arithmetic {
+    ARITHMETIC_ADD = 0x03,
+    ARITHMETIC_OR = 0x0b,
+    ARITHMETIC_AND = 0x23,
+    ARITHMETIC_SUBTRACT = 0x2b,
+    ARITHMETIC_XOR = 0x33,
+    ARITHMETIC_COMPARE = 0x3b,
+    ARITHMETIC_MULTIPLY = 0xaf,
+};
+
+enum shift {
+    SHIFT_LEFT = 4,
+    SHIFT_RIGHT = 5,
+    SHIFT_RIGHT_SIGNED = 7,
+};
+
+enum condition_code {
+    IF_OVERFLOW = 0x0,
+    IF_BELOW = 0x2,
+    IF_NOT_BELOW = 0x3,
+    IF_EQUAL = 0x4,
+    IF_NOT_EQUAL = 0x5,
+    IF_LESS = 0xc,
+};
+
+void emit_flags_to_rax(struct emitter *code);
+void emit_flags_from_rax(struct emitter *code);
+void emit_arithmetic(struct emitter *code, enum arithmetic operation, int to, int from);
+/* Shifts by cl. */
+void emit_shift(struct emitter *code, enum shift shift, int gpr);
+/* Divides rax, leaving the remainder in rdx. */
+void emit_divide(struct emitter *code, bool is_signed, int divisor);
+void emit_set_rax_if(struct emitter *code, enum condition_code condition);

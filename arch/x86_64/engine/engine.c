@@ -35,9 +35,10 @@ static struct hooks *change_hooks(struct engine *engine)
     return &translator_of(engine)->hooks;
 }
 
-static bool set_breakpoints(struct engine *engine, const vaddr *addresses, size_t count)
+static bool set_breakpoints(struct engine *engine, const struct breakpoint *breakpoints,
+                            size_t count)
 {
-    return hooks_set_breakpoints(change_hooks(engine), addresses, count);
+    return hooks_set_breakpoints(change_hooks(engine), breakpoints, count);
 }
 
 static bool set_watches(struct engine *engine, const struct watch *watches, size_t count)

@@ -1,8 +1,9 @@
 #include "arch/x86_64/engine/hooks.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
-/* Also orders ranges, by their start. */
+/* Orders anything that begins with an address. */
 static int compare_address(const void *a, const void *b)
 {
     vaddr left = *(const vaddr *)a;
@@ -10,15 +11,28 @@ static int compare_address(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool hooks_set_breakpoints(struct hooks *hooks, const vaddr *addresses, size_t count)
+bool hooks_set_breakpoints(struct hooks *hooks, const struct breakpoint *breakpoints, size_t count)
 {
     if (!VEC_RESERVE(&hooks->breakpoints, count))
         return false;
-    hooks->breakpoints.count = count;
-    if (count) {
-        memcpy(hooks->breakpoints.items, addresses, count * sizeof *addresses);
-        qsort(hooks->breakpoints.items, count, sizeof *addresses, compare_address);
+    struct hooked_breakpoint *all = hooks->breakpoints.items;
+    for (size_t i = 0; i < count; i++) {
+        struct span conditions = breakpoints[i].conditions;
+        all[i] = (struct hooked_breakpoint){
+            breakpoints[i], conditions.size ? XXH3_64bits(conditions.data, conditions.size) : 0};
     }
+    if (count)
+        qsort(all, count, sizeof *all, compare_address);
+
+    /* Two at one pc become one that always stops. */
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (kept && all[kept - 1].breakpoint.pc == all[i].breakpoint.pc)
+            all[kept - 1] = (struct hooked_breakpoint){.breakpoint.pc = all[i].breakpoint.pc};
+        else
+            all[kept++] = all[i];
+    }
+    hooks->breakpoints.count = kept;
     return true;
 }
 
@@ -53,15 +67,19 @@ bool hooks_copy(struct hooks *to, const struct hooks *from)
     to->has_anchor = from->has_anchor;
     to->anchor = from->anchor;
     to->flow = from->flow;
-    return hooks_set_breakpoints(to, from->breakpoints.items, from->breakpoints.count) &&
-           hooks_set_watches(to, from->watches.items, from->watches.count);
+    to->breakpoints.count = 0;
+    VEC_EACH (breakpoint, &from->breakpoints)
+        if (!VEC_PUSH(&to->breakpoints, *breakpoint))
+            return false;
+    return hooks_set_watches(to, from->watches.items, from->watches.count);
 }
 
-bool hooks_break_at(const struct hooks *hooks, vaddr pc)
+const struct hooked_breakpoint *hooks_break_at(const struct hooks *hooks, vaddr pc)
 {
-    return hooks->breakpoints.count &&
-           bsearch(&pc, hooks->breakpoints.items, hooks->breakpoints.count, sizeof pc,
-                   compare_address);
+    if (hooks->breakpoints.count == 0)
+        return NULL;
+    return bsearch(&pc, hooks->breakpoints.items, hooks->breakpoints.count,
+                   sizeof *hooks->breakpoints.items, compare_address);
 }
 
 bool hooks_anchor_at(const struct hooks *hooks, vaddr pc)

@@ -4,8 +4,13 @@
 #include "arch/engine.h"
 #include "model/vec.h"
 
+struct hooked_breakpoint {
+    struct breakpoint breakpoint;
+    uint64_t digest; /* of the conditions, which a copy of the hooks may outlive */
+};
+
 struct hooks {
-    VEC(vaddr) breakpoints; /* sorted */
+    VEC(struct hooked_breakpoint) breakpoints; /* sorted, one for each pc */
     bool has_anchor;
     struct anchor_filter anchor;
 
@@ -15,11 +20,13 @@ struct hooks {
     bool flow;
 };
 
-MUST_CHECK bool hooks_set_breakpoints(struct hooks *hooks, const vaddr *addresses, size_t count);
+MUST_CHECK bool hooks_set_breakpoints(struct hooks *hooks, const struct breakpoint *breakpoints,
+                                      size_t count);
 MUST_CHECK bool hooks_set_watches(struct hooks *hooks, const struct watch *watches, size_t count);
 MUST_CHECK bool hooks_copy(struct hooks *to, const struct hooks *from);
 
-bool hooks_break_at(const struct hooks *hooks, vaddr pc);
+/* NULL where there is none. */
+const struct hooked_breakpoint *hooks_break_at(const struct hooks *hooks, vaddr pc);
 bool hooks_anchor_at(const struct hooks *hooks, vaddr pc);
 bool hooks_watch(const struct hooks *hooks, struct access access);
 

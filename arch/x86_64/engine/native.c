@@ -82,7 +82,11 @@ static void on_signal(int number, siginfo_t *info, void *user_context)
         return;
     native->fault_signal = remedy == FAULT_STEP ? 0 : number;
     const uint8_t *at = (const uint8_t *)saved[REG_RIP];
-    leave_at(native, number == SIGTRAP ? NULL : cache_find_site(native->running, at), saved);
+    const struct site *site = number == SIGTRAP ? NULL : cache_find_site(native->running, at);
+    if (site && site->recovery)
+        saved[REG_RIP] = (greg_t)(native->running->start + site->recovery);
+    else
+        leave_at(native, site, saved);
 }
 
 static bool catch_faults(struct native *native, const uint8_t *handler, struct error *err)

@@ -130,9 +130,11 @@ bool run_native(struct translator *translator, struct cache *cache, const uint8_
 static void drop_missing_breakpoints(struct cache *cache, const struct hooks *these,
                                      const struct hooks *others)
 {
-    VEC_EACH (pc, &these->breakpoints)
-        if (!hooks_break_at(others, *pc))
-            cache_drop_page(cache, page_floor(*pc));
+    VEC_EACH (one, &these->breakpoints) {
+        const struct hooked_breakpoint *other = hooks_break_at(others, one->breakpoint.pc);
+        if (!other || other->digest != one->digest)
+            cache_drop_page(cache, page_floor(one->breakpoint.pc));
+    }
 }
 
 /* Drops what was translated for other hooks. */

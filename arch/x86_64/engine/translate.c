@@ -1,6 +1,7 @@
 #include "arch/x86_64/engine/translate.h"
 
 #include "arch/x86_64/engine/checks.h"
+#include "arch/x86_64/engine/conditions.h"
 
 /* The program's code for one unit, read from an aligned address. */
 struct source {
@@ -118,9 +119,12 @@ static bool emit_hooks(struct unit *unit, struct source *source,
                        const struct instruction *instruction, bool past_hook)
 {
     vaddr pc = instruction->pc;
-    if (instruction->class > CLASS_RETURN || (!past_hook && hooks_break_at(unit->hooks, pc)))
+    if (instruction->class > CLASS_RETURN)
         return false;
     unit_open_block(unit, pc);
+    const struct hooked_breakpoint *hooked = past_hook ? NULL : hooks_break_at(unit->hooks, pc);
+    if (hooked && !conditions_emit(unit, &hooked->breakpoint))
+        return false;
     if (source->unguarded)
         emit_code_comparison(unit, source, instruction);
     if (!past_hook && hooks_anchor_at(unit->hooks, pc))
@@ -149,7 +153,8 @@ static bool claim_call(struct unit *unit, struct source *source, vaddr pc)
 
 static void emit_run(struct unit *unit, struct source *source, vaddr pc, bool past_hook)
 {
-    for (size_t count = 0; count < UNIT_INSTRUCTIONS_MAX; count++, past_hook = false) {
+    for (size_t count = 0; count < UNIT_INSTRUCTIONS_MAX && cache_has_room(unit->cache);
+         count++, past_hook = false) {
         size_t offset = min_u64(pc - source->start, source->size);
         struct instruction instruction;
         instruction_decode(pc, (struct span){source->bytes + offset, source->size - offset},

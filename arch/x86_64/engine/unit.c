@@ -110,6 +110,15 @@ uint32_t unit_mark_site(struct unit *unit, const struct instruction *instruction
     return (uint32_t)cache->sites.count++;
 }
 
+void unit_mark_recovery(struct unit *unit, const uint8_t *recovery)
+{
+    struct cache *cache = unit->cache;
+    cache->sites.items[cache->sites.count++] = (struct site){
+        .offset = (uint32_t)(unit->code->at - cache->start),
+        .recovery = (uint32_t)(recovery - cache->start),
+    };
+}
+
 uint32_t unit_emit_exit(struct unit *unit, struct emitter *code, vaddr pc, enum exit_kind kind)
 {
     struct cache *cache = unit->cache;

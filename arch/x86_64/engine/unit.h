@@ -39,6 +39,8 @@ void unit_close_block(struct unit *unit);
 
 /* The next real instruction may fault on behalf of this one. Returns the number of the site. */
 uint32_t unit_mark_site(struct unit *unit, const struct instruction *instruction, int spilled);
+/* If the next real instruction faults, go on at `recovery`. */
+void unit_mark_recovery(struct unit *unit, const uint8_t *recovery);
 /* Emits code that leaves before the instruction at `pc`, and returns the number of the exit. */
 uint32_t unit_emit_exit(struct unit *unit, struct emitter *code, vaddr pc, enum exit_kind kind);
 void unit_add_entry(struct unit *unit, struct entry entry);

@@ -1,0 +1,10 @@
+/* Breakpoint conditions as machine code, so that one which fails costs a few nanoseconds. */
+#pragma once
+
+#include "arch/x86_64/engine/unit.h"
+
+/*
+ * Emits a test that goes on if all the conditions are plainly false, and otherwise leaves, so that
+ * the interpreter has the last word. Returns false, having emitted nothing, if they are too long.
+ */
+bool conditions_emit(struct unit *unit, const struct breakpoint *breakpoint);
