@@ -160,6 +160,8 @@ static void answer_one(struct session *session, struct buffer *packet)
 {
     buffer_clear(&session->reply);
     session->reply_withheld = false;
+    if (session->target->ops->work_ahead && !connection_poll(&session->connection))
+        session->target->ops->work_ahead(session->target, session->connection.input);
     switch (connection_receive(&session->connection, packet)) {
     case RECEIVED_PACKET:
         dispatch(session, buffer_span(packet));

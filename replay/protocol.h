@@ -47,9 +47,9 @@ struct request {
     /* Searches: the motion starts at `from`, or backward at `to`, so what is there does not count.
      */
     bool at_origin;
-    bool skip_signal; /* not even a signal at `from` */
+    bool skip_signal;      /* not even a signal at `from` */
     bool before_last_step; /* seeks: there, in place of `from` */
-    bool for_cursor;  /* the cursor is likely to stop in this segment */
+    bool for_cursor;       /* the cursor is likely to stop in this segment */
     int32_t tid;
     struct range memory;
 };
