@@ -1,6 +1,5 @@
 #include "replay/activity/first_touch.h"
 
-#include "model/map.h"
 #include "model/scope.h"
 #include "model/symbols.h"
 #include "model/syscall.h"
@@ -8,15 +7,21 @@
 
 #define USER_ADDRESSES (UINT64_C(1) << 48)
 /* Changing the watchpoints costs about as much as this many needless hits. */
-#define HITS_BEFORE_CHANGE 256
+#define HITS_BEFORE_CHANGE 4096
 
-/* In the worker. What it has touched in earlier segments need not be told again. */
+enum record_kind {
+    RECORD_TOUCH,
+    RECORD_NEW_MAPPING,
+};
+
+/* In the worker. What was touched in the segment just before need not be told again. */
 struct watcher {
     struct symbols *symbols;
-    VEC(struct point) untouched; /* sorted */
-    uint64_t segment;
+    mapping_list untouched;
+    VEC(struct point) points;
+    uint64_t next_segment;
     uint32_t image;
-    unsigned needless_hits;
+    unsigned hits; /* since the watchpoints last changed */
 };
 
 static bool create(struct scanner *scanner, UNUSED struct span parameters, void **state,
@@ -27,7 +32,7 @@ static bool create(struct scanner *scanner, UNUSED struct span parameters, void 
         return error_no_memory(err);
     if (!symbols_create(scanner_recording(scanner), NULL, &watcher->symbols, err))
         return false;
-    watcher->segment = UINT64_MAX;
+    watcher->next_segment = UINT64_MAX;
     *state = TAKE(watcher);
     return true;
 }
@@ -37,13 +42,28 @@ static void destroy(void *state)
     struct watcher *watcher = state;
     symbols_destroy(&watcher->symbols);
     vec_deinit(&watcher->untouched);
+    vec_deinit(&watcher->points);
     free(watcher);
 }
 
 static bool watch_untouched(struct scanner *scanner, struct watcher *watcher, struct error *err)
 {
-    watcher->needless_hits = 0;
-    return scanner_set_points(scanner, watcher->untouched.items, watcher->untouched.count, err);
+    watcher->hits = 0;
+    watcher->points.count = 0;
+    VEC_EACH (stretch, &watcher->untouched) {
+        struct point point = {.kind = POINT_ACCESS,
+                              .address = stretch->range.start,
+                              .size = range_size(stretch->range)};
+        if (!VEC_PUSH(&watcher->points, point))
+            return error_no_memory(err);
+    }
+    return scanner_set_points(scanner, watcher->points.items, watcher->points.count, err);
+}
+
+/* A list of mappings serves as a set of addresses. */
+static bool add_range(mapping_list *set, struct range range)
+{
+    return mapping_list_map(set, &(struct mapping){.range = range, .name = ""});
 }
 
 static bool begin(struct scanner *scanner, void *state, struct error *err)
@@ -52,44 +72,12 @@ static bool begin(struct scanner *scanner, void *state, struct error *err)
     struct view *view = scanner_view(scanner);
     uint32_t image = view->ops->image(view)->number;
     uint64_t segment = scanner_position(scanner).segment;
-    if (segment <= watcher->segment || image != watcher->image) {
-        watcher->untouched.count = 0;
-        if (!VEC_PUSH(&watcher->untouched,
-                      (struct point){.kind = POINT_ACCESS, .size = USER_ADDRESSES}))
-            return error_no_memory(err);
-    }
-    watcher->segment = segment;
+    bool follows = segment == watcher->next_segment && image == watcher->image;
+    if (!follows && !add_range(&watcher->untouched, (struct range){0, USER_ADDRESSES}))
+        return error_no_memory(err);
+    watcher->next_segment = segment + 1;
     watcher->image = image;
     return watch_untouched(scanner, watcher, err);
-}
-
-/* The index of the untouched stretch that holds `page`, or the count. */
-static size_t find_stretch(const struct watcher *watcher, vaddr page)
-{
-    size_t low = 0;
-    for (size_t high = watcher->untouched.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        const struct point *stretch = &watcher->untouched.items[middle];
-        if (page < stretch->address)
-            high = middle;
-        else if (page - stretch->address >= stretch->size)
-            low = middle + 1;
-        else
-            return middle;
-    }
-    return watcher->untouched.count;
-}
-
-static bool cut_out(struct watcher *watcher, size_t index, vaddr page)
-{
-    struct point before = watcher->untouched.items[index];
-    struct point after = before;
-    after.address = page + PAGE_BYTES;
-    after.size = before.address + before.size - after.address;
-    before.size = page - before.address;
-    VEC_REMOVE(&watcher->untouched, index, 1);
-    return (!after.size || VEC_INSERT(&watcher->untouched, index, after)) &&
-           (!before.size || VEC_INSERT(&watcher->untouched, index, before));
 }
 
 static bool emit(struct scanner *scanner, struct watcher *watcher, const struct hit *hit,
@@ -103,6 +91,7 @@ static bool emit(struct scanner *scanner, struct watcher *watcher, const struct 
     const struct mapping *mapping = mapping_list_find(view->ops->mappings(view), page);
 
     SCOPED(buffer_deinit) struct buffer record = {0};
+    buffer_put_u8(&record, RECORD_TOUCH);
     buffer_put_u32(&record, watcher->image);
     buffer_put_u32(&record, (uint32_t)hit->tid);
     buffer_put_u64(&record, page);
@@ -117,31 +106,54 @@ static bool emit(struct scanner *scanner, struct watcher *watcher, const struct 
     return !record.failed;
 }
 
-/* A syscall that has no output to write can only have made or unmade mappings. */
-static bool is_change_of_layout(const struct arch *arch, const struct event *event)
+static const struct syscall_info *syscall_of(struct scanner *scanner, const struct event *event)
 {
-    if (!event || (event->kind != EVENT_SYSCALL && event->kind != EVENT_RETURN))
-        return false;
-    const struct syscall_info *info =
-        arch->syscall_by_number ? arch->syscall_by_number(event->syscall.number) : NULL;
-    if (!info)
-        return true;
+    const struct arch *arch = scanner_view(scanner)->arch;
+    bool is_syscall = event && (event->kind == EVENT_SYSCALL || event->kind == EVENT_RETURN);
+    return is_syscall && arch->syscall_by_number ? arch->syscall_by_number(event->syscall.number)
+                                                 : NULL;
+}
+
+/* A hit by any other syscall is the making or unmaking of a mapping, which touches nothing. */
+static bool has_outputs(const struct syscall_info *info, const struct event *event)
+{
     const struct syscall_command *command = syscall_find_command(info, event->syscall.args);
-    return (command ? command->writes : info->writes)[0].shape == WRITE_NONE;
+    return (command ? command->writes : info->writes)[0].shape != WRITE_NONE;
+}
+
+static bool on_mmap(struct scanner *scanner, struct watcher *watcher, const struct hit *hit,
+                    struct error *err)
+{
+    struct range range = range_at(page_floor((vaddr)hit->event->syscall.result),
+                                  page_ceil(hit->event->syscall.args[1]));
+    if (syscall_failed(hit->event->syscall.result) || !range_size(range))
+        return true;
+    uint8_t record[1 + sizeof range] = {RECORD_NEW_MAPPING};
+    memcpy(record + 1, &range, sizeof range);
+    scanner_emit(scanner, hit->position, (struct span){record, sizeof record});
+
+    const struct mapping *stretch = mapping_list_find(&watcher->untouched, range.start);
+    if (stretch && stretch->range.end >= range.end)
+        return true;
+    return add_range(&watcher->untouched, range) ? watch_untouched(scanner, watcher, err)
+                                                 : error_no_memory(err);
 }
 
 static bool on_hit(struct scanner *scanner, void *state, const struct hit *hit, struct error *err)
 {
     struct watcher *watcher = state;
-    if (is_change_of_layout(scanner_view(scanner)->arch, hit->event))
+    const struct syscall_info *info = syscall_of(scanner, hit->event);
+    if (hit->kind == HIT_EVENT)
+        return !info || info->id != SYSCALL_MMAP || on_mmap(scanner, watcher, hit, err);
+    if (info && !has_outputs(info, hit->event))
         return true;
-    for (vaddr page = page_floor(hit->access.start); page < hit->access.end; page += PAGE_BYTES) {
-        size_t index = find_stretch(watcher, page);
-        if (index < watcher->untouched.count &&
-            !(cut_out(watcher, index, page) && emit(scanner, watcher, hit, page)))
+
+    for (vaddr page = page_floor(hit->access.start); page < hit->access.end; page += PAGE_BYTES)
+        if (mapping_list_find(&watcher->untouched, page) &&
+            !(mapping_list_unmap(&watcher->untouched, range_at(page, PAGE_BYTES)) &&
+              emit(scanner, watcher, hit, page)))
             return error_no_memory(err);
-    }
-    return ++watcher->needless_hits < HITS_BEFORE_CHANGE || watch_untouched(scanner, watcher, err);
+    return ++watcher->hits < HITS_BEFORE_CHANGE || watch_untouched(scanner, watcher, err);
 }
 
 static const struct scan_visitor visitor = {
@@ -150,7 +162,7 @@ static const struct scan_visitor visitor = {
 /* Outside the workers, where the segments come in order. */
 struct collector {
     const struct first_touch_query *query;
-    struct map seen;
+    mapping_list seen;
     uint32_t image;
     bool out_of_memory;
 };
@@ -159,9 +171,16 @@ static bool consume(void *context, struct instant when, struct span record)
 {
     struct collector *collector = context;
     struct cursor fields = cursor_over(record);
+    if (cursor_u8(&fields) == RECORD_NEW_MAPPING) {
+        struct range range = {0};
+        cursor_get(&fields, &range, sizeof range);
+        collector->out_of_memory =
+            range_size(range) && !mapping_list_unmap(&collector->seen, range);
+        return !collector->out_of_memory;
+    }
     uint32_t image = cursor_u32(&fields);
     struct first_touch touch = {.when = when, .tid = (int32_t)cursor_u32(&fields)};
-    touch.page = cursor_u64(&fields);
+    touch.page = page_floor(cursor_u64(&fields) % USER_ADDRESSES);
     touch.pc = cursor_u64(&fields);
     touch.is_write = cursor_u8(&fields);
     touch.by_kernel = cursor_u8(&fields);
@@ -170,11 +189,11 @@ static bool consume(void *context, struct instant when, struct span record)
     touch.mapping = cursor_string(&fields);
 
     if (image != collector->image)
-        map_deinit(&collector->seen);
+        collector->seen.count = 0;
     collector->image = image;
-    if (fields.failed || map_get(&collector->seen, touch.page))
+    if (fields.failed || mapping_list_find(&collector->seen, touch.page))
         return true;
-    collector->out_of_memory = !map_put(&collector->seen, touch.page, collector);
+    collector->out_of_memory = !add_range(&collector->seen, range_at(touch.page, PAGE_BYTES));
     return !collector->out_of_memory && collector->query->report(collector->query->context, &touch);
 }
 
@@ -191,12 +210,13 @@ bool first_touch_find(struct timeline *timeline, const struct first_touch_query 
     struct scan scan = {
         .from = query->from,
         .to = query->to,
+        .events = true,
         .visitor = &visitor,
         .consume = consume,
         .diverged = diverged,
         .context = &collector,
     };
     bool ok = timeline_scan(timeline, &scan, err);
-    map_deinit(&collector.seen);
+    vec_deinit(&collector.seen);
     return ok && (!collector.out_of_memory || error_no_memory(err));
 }

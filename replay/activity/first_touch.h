@@ -25,6 +25,6 @@ struct first_touch_query {
     void *context;
 };
 
-/* An address counts once for each program that the process execs, whatever is mapped there. */
+/* A page counts anew after an exec, and after an mmap that covers it. */
 MUST_CHECK bool first_touch_find(struct timeline *timeline, const struct first_touch_query *query,
                                  struct error *err);

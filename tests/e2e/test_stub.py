@@ -1,0 +1,60 @@
+"""The in-process stub saves the stops, and neither the program nor the recording can tell."""
+
+import re
+
+import pytest
+from harness import gdb_values, line_of, run
+
+LINKING = {"dynamic": (), "static": ("-static",)}
+
+
+def stub_calls(build, *flags):
+    return build("stub_calls", "-O1", "-pthread", *flags)
+
+
+@pytest.mark.parametrize("linking", LINKING)
+def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub, linking):
+    recording = record(stub_calls(build, *LINKING[linking]), "stops")
+    recording.verify()
+    stops = int(recording.stdout)
+    assert stops < 100 if stub == "on" else stops >= 1000
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("mode", ["storm", "full_pipe", "fifo", "bad_pointers", "broken_pipe",
+                                  "children", "own_filter", "take_its_address", "mapped_file"])
+def test_program_behaves_as_it_does_alone_and_replays(build, record, tmp_path, mode):
+    (tmp_path / "alone").mkdir()
+    run(stub_calls(build), mode, cwd="alone")
+    record(stub_calls(build), mode, options=["--interval", "2ms"]).verify()
+
+
+@pytest.mark.stub("on")
+def test_gdb_sees_the_original_code_and_no_stub(build, record):
+    program = stub_calls(build, "-static")
+    look = ["x/64bx write", "x/64bx read", "x/16bx lseek", "x/16bx _dl_runtime_resolve_xsavec+130"]
+    shown = record(program, "storm").gdb(
+        f"break {line_of('stub_calls.c', 'the end of main')}", "continue", *look, "x/bx 0x70000000")
+    in_file = run("gdb", "-nx", "-batch", program, *(f"-ex={command}" for command in look)).stdout
+    assert len(in_file.splitlines()) == 20
+    assert in_file in shown
+    assert "Cannot access memory at address 0x70000000" in shown
+
+
+@pytest.mark.stub("on")
+def test_a_call_made_in_the_stub_steps_as_one_syscall_instruction(build, record):
+    shown = record(stub_calls(build), "stops").gdb(
+        "catch syscall lseek", "ignore 1 100", "continue", "delete", "x/i $pc", "set $at = $pc",
+        "stepi", "print $pc - $at", "print $rcx == $pc", "print $r11 == (int) $eflags",
+        "print $rax")
+    assert re.search(r"=> .*\bsyscall", shown), shown
+    assert gdb_values(shown) == ["2", "1", "1", "50"]
+
+
+@pytest.mark.soak
+def test_what_lazy_binding_leaves_on_the_stack_is_replayed_exactly(build, record):
+    recording = record(build("lazy_binding", "-O1", "-Wl,-z,lazy"))
+    recording.verify()
+    shown = recording.gdb(f"break {line_of('lazy_binding.c', 'all absorbed')}", "continue",
+                          "print digest")
+    assert gdb_values(shown) == [recording.stdout.strip()]

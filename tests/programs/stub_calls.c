@@ -1,0 +1,245 @@
+/* Syscalls in loops, so that their sites are patched. Each mode checks itself, and exits with 0. */
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PAGE 4096
+#define WARM 10
+#define STUB_ADDRESS 0x70000000
+
+static volatile sig_atomic_t signals;
+
+static void start_timer(void (*handler)(int, siginfo_t *, void *), int flags, long microseconds)
+{
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags},
+              NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+}
+
+static void count_signal(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info, (void)context;
+    signals++;
+}
+
+static void busy(int fd)
+{
+    char byte;
+    struct stat status;
+    struct timespec now;
+    assert(write(fd, "x", 1) == 1 && lseek(fd, -1, SEEK_CUR) >= 0);
+    assert(read(fd, &byte, 1) == 1 && byte == 'x');
+    assert(stat("/", &status) == 0 && clock_gettime(CLOCK_MONOTONIC, &now) == 0);
+}
+
+static int warm_file(void)
+{
+    int fd = open("file", O_RDWR | O_CREAT, 0600);
+    for (int i = 0; i < WARM; i++)
+        busy(fd);
+    return fd;
+}
+
+/* Each stop for the tracer is a voluntary context switch. */
+static void stops(void)
+{
+    struct rusage before;
+    struct rusage after;
+    int fd = warm_file();
+    getrusage(RUSAGE_SELF, &before);
+    for (int i = 0; i < 200; i++)
+        busy(fd);
+    getrusage(RUSAGE_SELF, &after);
+    printf("%ld\n", after.ru_nvcsw - before.ru_nvcsw);
+}
+
+static void check_place(int number, siginfo_t *info, void *context)
+{
+    const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    assert(registers[REG_RIP] >> 24 != STUB_ADDRESS >> 24);
+    assert(registers[REG_RSP] >> 24 != STUB_ADDRESS >> 24);
+    count_signal(number, info, context);
+    getppid();
+}
+
+/* No byte is lost or repeated, wherever in the stub a signal lands. */
+static void storm(void)
+{
+    int fd = warm_file();
+    off_t size = WARM;
+    start_timer(check_place, SA_RESTART, 700);
+    for (; signals < 60; size++)
+        busy(fd);
+    assert(lseek(fd, 0, SEEK_END) == size);
+}
+
+static void *drain_slowly(void *argument)
+{
+    char bytes[PAGE];
+    while (read(*(int *)argument, bytes, sizeof bytes) > 0)
+        usleep(300);
+    return NULL;
+}
+
+/* The recorder's own interruptions must not cut short a write that waits. */
+static void full_pipe(void)
+{
+    static const char block[3 * PAGE];
+    int ends[2];
+    pthread_t reader;
+    close(warm_file());
+    assert(pipe(ends) == 0);
+    pthread_create(&reader, NULL, drain_slowly, &ends[0]);
+    for (size_t i = 0; i < 60; i++) {
+        size_t size = i % 2 ? sizeof block : 100 * i + 1;
+        assert(write(ends[1], block, size) == (ssize_t)size);
+    }
+    close(ends[1]);
+    pthread_join(reader, NULL);
+}
+
+static void *open_other_end(void *unused)
+{
+    usleep(30000);
+    close(open("fifo", O_WRONLY));
+    return unused;
+}
+
+/* The one call that can sleep in the stub. */
+static void fifo(void)
+{
+    pthread_t other;
+    assert(mkfifo("fifo", 0600) == 0);
+    for (int i = 0; i < WARM; i++)
+        close(open("/", O_RDONLY));
+    start_timer(count_signal, 0, 5000);
+    assert(open("fifo", O_RDONLY) == -1 && errno == EINTR);
+    start_timer(count_signal, 0, 0);
+
+    pthread_create(&other, NULL, open_other_end, NULL);
+    assert(open("fifo", O_RDONLY) >= 0);
+    pthread_join(other, NULL);
+}
+
+static void bad_pointers(void)
+{
+    char *page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *end = page + PAGE;
+    munmap(end, PAGE);
+    int fd = warm_file();
+    dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+    for (int i = 0; i < WARM; i++) {
+        memset(page, 'a' + i, PAGE);
+        assert(access(end - 3, F_OK) == -1 && errno == EFAULT);
+        assert(rename("/no/such/file", end) == -1);
+        assert(pread(fd, end, 5, 0) == -1 && errno == EFAULT);
+        assert(write(STDOUT_FILENO, end, 5) == 5);
+        assert(uname((struct utsname *)(end - 100)) == -1 && errno == EFAULT);
+        /* Replay checks the arguments, so it notices here if the partial write was not logged. */
+        lseek(fd, end[-100] + end[-1], SEEK_SET);
+    }
+}
+
+static void broken_pipe(void)
+{
+    int ends[2];
+    assert(pipe(ends) == 0 && close(ends[0]) == 0);
+    sigaction(SIGPIPE, &(struct sigaction){.sa_sigaction = check_place, .sa_flags = SA_SIGINFO},
+              NULL);
+    for (int i = 1; i <= WARM; i++)
+        assert(write(ends[1], "x", 1) == -1 && errno == EPIPE && signals == i);
+}
+
+static void children(void)
+{
+    int status;
+    int fd = warm_file();
+    for (int i = 0; i < 4; i++) {
+        if ((i % 2 ? vfork() : fork()) == 0) {
+            busy(fd);
+            _exit(7);
+        }
+        assert(wait(&status) > 0 && WEXITSTATUS(status) == 7);
+        busy(fd);
+    }
+}
+
+/* The stub reads the clock around each call, which this filter would punish. */
+static void own_filter(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_clock_gettime, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    int fd = warm_file();
+    assert(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
+    for (int i = 0; i < WARM; i++)
+        assert(write(fd, "x", 1) == 1);
+}
+
+static void take_its_address(void)
+{
+    int fd = warm_file();
+    char *own = mmap((void *)STUB_ADDRESS, 16 * PAGE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    assert(own == (void *)STUB_ADDRESS);
+    memset(own, 1, 16 * PAGE);
+    for (int i = 0; i < WARM; i++)
+        busy(fd);
+}
+
+static void mapped_file(void)
+{
+    int fd = warm_file();
+    const volatile char *view = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0);
+    for (char i = 0; i < WARM; i++)
+        assert(pwrite(fd, &i, 1, 0) == 1 && *view == i);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } modes[] = {
+        {"stops", stops},
+        {"storm", storm},
+        {"full_pipe", full_pipe},
+        {"fifo", fifo},
+        {"bad_pointers", bad_pointers},
+        {"broken_pipe", broken_pipe},
+        {"children", children},
+        {"own_filter", own_filter},
+        {"take_its_address", take_its_address},
+        {"mapped_file", mapped_file},
+    };
+    for (size_t i = 0; argc == 2 && i < sizeof modes / sizeof *modes; i++) {
+        if (strcmp(argv[1], modes[i].name) == 0) {
+            modes[i].run();
+            return 0; /* the end of main */
+        }
+    }
+    return 2;
+}

@@ -1,0 +1,235 @@
+/*
+ * Single-steps a real thread through the stub. Wherever it stands, stub_unwind must give the state
+ * of the unpatched program just before or just after the instruction, and log it exactly once.
+ */
+#include "arch/x86_64/native.h"
+#include "record/stub_state.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+/* clang-format off */
+__asm__(".pushsection .rodata\n"
+        ".balign 64\n"
+        "sample_start:\n"
+        "        .nops 16\n"
+        "by_move:\n"
+        "        mov $63, %eax\n" /* uname */
+        "by_move_call:\n"
+        "        syscall\n"
+        "        ret\n"
+        "        .balign 16\n"
+        "by_padding:\n"
+        "        syscall\n"
+        "        cmp $-4096, %rax\n"
+        "        ret\n"
+        "        .nops 7\n"
+        "by_save:\n"
+        "        fxsave 0x40(%rsp)\n"
+        "        mov 0x10(%rbx), %rsi\n"
+        "        ret\n"
+        "not_a_move:\n"
+        "        mov $63, %r8d\n"
+        "not_a_move_call:\n"
+        "        syscall\n"
+        "        .fill 200, 1, 0x50\n" /* pushes, so that there is no padding in reach */
+        "sample_end:\n"
+        ".popsection");
+/* clang-format on */
+
+#define HIDDEN __attribute__((visibility("hidden")))
+extern HIDDEN const uint8_t sample_start[], sample_end[], by_move[], by_move_call[], by_padding[],
+    by_save[], not_a_move_call[];
+
+#define TEXT ((vaddr)STUB_END)
+#define SLOT (TEXT + PAGE_BYTES)
+#define DATA (SLOT + PAGE_BYTES)
+#define SYSCALL_BYTES 2
+#define SAVE_BYTES 5
+
+static void *pointer_to(vaddr address)
+{
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static vaddr address_of(const uint8_t *label)
+{
+    return TEXT + ((uintptr_t)label - (uintptr_t)sample_start);
+}
+
+static struct stub_text text_from(vaddr address)
+{
+    return (struct stub_text){address, {pointer_to(address), address_of(sample_end) - address}};
+}
+
+static int set_up(UNUSED void **state)
+{
+    if (mmap(pointer_to(STUB_CODE), DATA + 2 * PAGE_BYTES - STUB_CODE,
+             PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED)
+        return -1;
+    memcpy(pointer_to(STUB_CODE), stub_code_image().data, stub_code_image().size);
+    memcpy(pointer_to(STUB_RULES), stub_rules_compile(), sizeof(struct stub_rules));
+    memcpy(pointer_to(TEXT), sample_start, address_of(sample_end) - TEXT);
+    return 0;
+}
+
+/* A stopped child at `pc`, with a different value in every register, and the site patched if any.
+ */
+static pid_t start(const struct stub_site *site, vaddr pc, uint64_t number)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        for (size_t i = 0; site && i < COUNT_OF(site->patches) && site->patches[i].size; i++)
+            memcpy(pointer_to(site->patches[i].address), site->patches[i].bytes,
+                   site->patches[i].size);
+        if (site)
+            memcpy(pointer_to(site->slot), site->code, sizeof site->code);
+        ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+        raise(SIGSTOP);
+        _exit(1);
+    }
+    struct native_registers registers;
+    assert_true(waitpid(pid, NULL, 0) == pid && native_registers_get(pid, &registers));
+    for (size_t i = 0; i < offsetof(struct user_regs_struct, orig_rax) / sizeof(uint64_t); i++)
+        registers.words[i] = 0x1111 * (i + 1);
+    native_aim_at_syscall(&registers, pc, number);
+    x86_native(&registers)->rdi = x86_native(&registers)->rsp = DATA + PAGE_BYTES;
+    x86_native(&registers)->eflags = 0xe83; /* overflow, direction, sign and carry */
+    assert_true(native_registers_set(pid, &registers));
+    return pid;
+}
+
+static struct native_registers registers_of(pid_t pid)
+{
+    struct native_registers registers = {0};
+    assert_true(native_registers_get(pid, &registers));
+    return registers;
+}
+
+static void step(pid_t pid)
+{
+    int status;
+    assert_int_equal(ptrace(PTRACE_SINGLESTEP, pid, NULL, NULL), 0);
+    assert_true(waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) &&
+                WSTOPSIG(status) == SIGTRAP);
+}
+
+static void end(pid_t pid)
+{
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+}
+
+/* Apart from what stepping itself leaves in the flags, and in the copy that a syscall makes. */
+static bool same(struct native_registers a, struct native_registers b)
+{
+    const uint64_t trap_and_resume = 0x10100;
+    struct user_regs_struct *both[] = {x86_native(&a), x86_native(&b)};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        both[i]->orig_rax = 0;
+        both[i]->eflags &= ~trap_and_resume;
+        both[i]->r11 &= ~trap_and_resume;
+    }
+    return memcmp(both[0], both[1], sizeof *both[0]) == 0;
+}
+
+static union stub_page page_of(pid_t pid)
+{
+    union stub_page page;
+    struct tracee_memory memory;
+    struct error err;
+    assert_true(tracee_memory_open(&memory, pid, &err) &&
+                tracee_read(&memory, STUB_AREA, &page, sizeof page));
+    tracee_memory_close(&memory);
+    return page;
+}
+
+/* `served` tells whether the stub logs the instruction, or leaves it to the tracer. */
+static void check_every_step(const struct stub_site *site, vaddr pc, uint64_t number, bool served)
+{
+    struct native_registers states[3];
+    size_t last = 0;
+    pid_t pid = start(NULL, pc, number);
+    for (states[0] = registers_of(pid); native_pc(&states[last]) != site->resume;
+         states[++last] = registers_of(pid))
+        step(pid);
+    end(pid);
+
+    pid = start(site, pc, number);
+    size_t reached = 0;
+    size_t steps = 0;
+    for (step(pid);; step(pid), steps++) {
+        struct native_registers registers = registers_of(pid);
+        if (native_pc(&registers) == site->resume)
+            break;
+        union stub_page page = page_of(pid);
+        if (native_pc(&registers) < STUB_RULES)
+            assert_int_equal(stub_current_slot(&page, &registers), site->slot);
+        struct stub_debt debt = stub_unwind(site, &page, &registers);
+        while (reached <= last && !same(registers, states[reached]))
+            reached++;
+        assert_in_range(reached, 0, last);
+        bool owes = debt.kind == STUB_OWES_SYSCALL || debt.kind == STUB_OWES_INSTRUCTION;
+        assert_int_equal(owes + (page.area.used != 0), served && reached == last);
+    }
+    assert_true(same(registers_of(pid), states[last]));
+    assert_int_equal(page_of(pid).area.used != 0, served);
+    assert_true(steps > 50);
+    end(pid);
+}
+
+static void a_syscall_after_a_move_unwinds_from_every_instruction(UNUSED void **state)
+{
+    struct stub_site site;
+    assert_true(stub_site_for_syscall(text_from(TEXT), address_of(by_move_call) + SYSCALL_BYTES,
+                                      SYS_uname, SLOT, &site));
+    assert_int_equal(site.patches[0].address, address_of(by_move));
+    check_every_step(&site, address_of(by_move), 0, true);
+}
+
+static void a_syscall_reached_through_padding_unwinds_from_every_instruction(UNUSED void **state)
+{
+    struct stub_site site;
+    assert_true(stub_site_for_syscall(text_from(TEXT), address_of(by_padding) + SYSCALL_BYTES,
+                                      SYS_uname, SLOT, &site));
+    assert_int_equal(site.patches[1].address, address_of(by_padding));
+    check_every_step(&site, address_of(by_padding), SYS_uname, true);
+    check_every_step(&site, address_of(by_padding), SYS_munlockall, false);
+}
+
+static void a_register_save_unwinds_from_every_instruction(UNUSED void **state)
+{
+    struct stub_site site;
+    assert_int_equal(stub_find_register_save(text_from(TEXT)), address_of(by_save));
+    assert_true(stub_site_for_register_save(text_from(address_of(by_save)), SLOT, &site));
+    assert_int_equal(site.resume, address_of(by_save) + SAVE_BYTES);
+    check_every_step(&site, address_of(by_save), 0, true);
+}
+
+static void the_tail_of_a_longer_instruction_is_never_patched(UNUSED void **state)
+{
+    struct stub_site site;
+    assert_false(stub_site_for_syscall(text_from(TEXT), address_of(not_a_move_call) + SYSCALL_BYTES,
+                                       SYS_uname, SLOT, &site));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_syscall_after_a_move_unwinds_from_every_instruction),
+        cmocka_unit_test(a_syscall_reached_through_padding_unwinds_from_every_instruction),
+        cmocka_unit_test(a_register_save_unwinds_from_every_instruction),
+        cmocka_unit_test(the_tail_of_a_longer_instruction_is_never_patched),
+    };
+    return cmocka_run_group_tests(tests, set_up, NULL);
+}
