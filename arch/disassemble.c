@@ -22,18 +22,20 @@ struct disassembler {
     char text[256];
 };
 
+static bool decode_x86(struct span code, ZydisDecodedInstruction *out)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, out));
+}
+
 size_t instruction_length(enum arch_id arch, struct span code)
 {
     if (arch == ARCH_AARCH64)
         return code.size >= AARCH64_INSTRUCTION_BYTES ? AARCH64_INSTRUCTION_BYTES : 0;
-    ZydisDecoder decoder;
     ZydisDecodedInstruction instruction;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
-    if (ZYAN_FAILED(
-            ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &instruction)))
-        return 0;
-    return instruction.length;
+    return decode_x86(code, &instruction) ? instruction.length : 0;
 }
 
 bool disassembler_create(enum arch_id arch, struct disassembler **out, struct error *err)
@@ -99,4 +101,14 @@ const char *disassemble(struct disassembler *disassembler, vaddr address, struct
     struct cursor cursor = cursor_over(instruction);
     snprintf(disassembler->text, sizeof disassembler->text, ".inst 0x%08x", cursor_u32(&cursor));
     return disassembler->text;
+}
+
+bool branch_goes_nowhere(enum arch_id arch, struct span code)
+{
+    size_t length;
+    while ((length = instruction_length(arch, code)) && length < code.size)
+        code = (struct span){code.data + length, code.size - length};
+    ZydisDecodedInstruction instruction;
+    return arch == ARCH_X86_64 && decode_x86(code, &instruction) &&
+           instruction.raw.imm[0].value.s == 0;
 }

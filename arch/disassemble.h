@@ -19,3 +19,6 @@ void disassembler_destroy(struct disassembler **disassembler);
 /* `instruction` is exactly one. x86-64 is written in AT&T syntax, as GDB writes it. The text lives
  * until the next call. */
 const char *disassemble(struct disassembler *disassembler, vaddr address, struct span instruction);
+
+/* Whether the conditional branch that `code` ends in, if taken, goes to the next instruction. */
+bool branch_goes_nowhere(enum arch_id arch, struct span code);

@@ -3,8 +3,6 @@
 #include "arch/aarch64/etm_decoder.h"
 #include "arch/x86_64/pt/decoder.h"
 
-#include <string.h>
-
 struct decoder {
     bool (*load)(struct error *err);
     size_t (*find_sync)(struct span packets, size_t from);
@@ -12,16 +10,19 @@ struct decoder {
                    struct trace_client *client, struct error *err);
     void (*count_packets)(const struct trace_format *format, const struct trace_part *part,
                           struct packet_counts *counts);
+    bool (*follow)(const struct trace_format *format, struct span packets, size_t begin,
+                   struct trace_follower **out, struct error *err);
 };
 
 /* NULL for a protocol that this build lacks. */
 static const struct decoder *decoder_for(enum trace_protocol protocol)
 {
-    static const struct decoder etm = {etm_load, etm_find_sync, etm_decode, etm_count_packets};
+    static const struct decoder etm = {etm_load, etm_find_sync, etm_decode, etm_count_packets,
+                                       NULL};
     if (protocol != TRACE_PT)
         return &etm;
 #ifdef YORE_HAVE_LIBIPT
-    static const struct decoder pt = {NULL, pt_find_sync, pt_decode, pt_count_packets};
+    static const struct decoder pt = {NULL, pt_find_sync, pt_decode, pt_count_packets, pt_follow};
     return &pt;
 #else
     return NULL;
@@ -53,4 +54,14 @@ void trace_count_packets(const struct trace_format *format, const struct trace_p
 {
     if (part->packets.size)
         decoder_for(format->protocol)->count_packets(format, part, counts);
+}
+
+bool trace_follower_create(const struct trace_format *format, struct span packets, size_t begin,
+                           struct trace_follower **out, struct error *err)
+{
+    const struct decoder *decoder = decoder_for(format->protocol);
+    if (!decoder || !decoder->follow)
+        return error_set(err,
+                         "this yore cannot compare a replay with the recording's kind of trace");
+    return decoder->follow(format, packets, begin, out, err);
 }

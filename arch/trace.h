@@ -83,3 +83,36 @@ struct packet_counts {
 /* Adds the packets between a part's `begin` and `end`. It needs no code. */
 void trace_count_packets(const struct trace_format *format, const struct trace_part *part,
                          struct packet_counts *counts);
+
+/*
+ * Checks a known path against one thread's trace. It needs no code, so it does not matter how that
+ * came and went: the caller says what kind of branch is next, and the trace says what it did.
+ */
+struct trace_follower {
+    const struct trace_follower_ops *ops;
+    uint64_t ticks;  /* the time of the latest answer, or 0 */
+    uint64_t cycles; /* those that the caller has not taken yet */
+};
+
+enum trace_answer {
+    TRACE_TAKEN,
+    TRACE_NOT_TAKEN,
+    TRACE_TARGET,
+    TRACE_OTHER_KIND, /* the trace has the other kind of branch next */
+    TRACE_ENDED,
+    TRACE_LOST, /* the unit overflowed, or the packets are damaged */
+};
+
+struct trace_follower_ops {
+    void (*destroy)(struct trace_follower *follower);
+    /* *target is set for TRACE_TARGET. */
+    enum trace_answer (*branch)(struct trace_follower *follower, bool conditional, vaddr *target);
+    /* These two only bring the time up to date: the thread enters the kernel, or runs again. */
+    void (*leave)(struct trace_follower *follower);
+    void (*resume)(struct trace_follower *follower);
+};
+
+/* Follows from the first time after `begin` that the thread starts to run. Returns must not be
+ * compressed. */
+MUST_CHECK bool trace_follower_create(const struct trace_format *format, struct span packets,
+                                      size_t begin, struct trace_follower **out, struct error *err);

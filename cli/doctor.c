@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "model/scope.h"
+#include "record/capture/trace_unit.h"
 #include "record/dirty_tracker.h"
 #include "record/facilities.h"
 
@@ -41,6 +42,12 @@ static bool probe_cpuid_faulting(struct error *err)
                           "code to one core, and cannot hide features from that code");
 }
 
+static bool probe_trace_unit(struct error *err)
+{
+    struct trace_unit unit;
+    return trace_unit_find("auto", &unit, err) || error_wrap(err, "times will be estimated");
+}
+
 static bool probe_gdb(struct error *err)
 {
     const char *path = getenv("PATH");
@@ -67,6 +74,8 @@ static const struct facility {
      "picks out syscalls, and confines replay"},
     {"cpuid faulting", OPTIONAL, probe_cpuid_faulting,
      "hides the instructions that cannot be replayed from all code"},
+    {"hardware trace", OPTIONAL, probe_trace_unit,
+     "Intel PT measures times and checks the replayed path"},
     {"gdb", OPTIONAL, probe_gdb, "'yore replay' starts it"},
 };
 

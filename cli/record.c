@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/recordings.h"
 #include "model/scope.h"
+#include "record/capture/trace_unit.h"
 #include "record/session.h"
 
 #include <inttypes.h>
@@ -41,10 +42,6 @@ static bool check_usage(const struct invocation *call, struct error *err)
         return error_set(err, "--until-failure repeats a program, so it cannot go with -p");
     if (options->until_failure.has_value && options->until_failure.value == 0)
         return error_set(err, "--until-failure needs at least one run");
-    if (options->trace && strcmp(options->trace, "auto") != 0 &&
-        strcmp(options->trace, "none") != 0)
-        return error_set(err, "this machine has no %s trace unit; use --trace auto",
-                         options->trace);
     return true;
 }
 
@@ -60,7 +57,6 @@ static struct record_options settings_for(const struct invocation *call)
         .interval_ns = options->interval_ns,
         .cpu = options->cpu ? options->cpu : "native",
         .tracker = options->dirty ? options->dirty : "auto",
-        .trace = options->trace ? options->trace : "auto",
         .stub = !stub || strcmp(stub, "off") != 0,
         .sources = options->sources,
         .chaos = options->chaos.given,
@@ -71,6 +67,19 @@ static struct record_options settings_for(const struct invocation *call)
     if (settings.chaos && !options->chaos.has_value && getrandom(&random, sizeof random, 0) > 0)
         settings.seed = random;
     return settings;
+}
+
+static bool choose_trace(const char *wanted, struct trace_unit *unit,
+                         struct record_options *settings, struct error *err)
+{
+    if (strcmp(wanted, "none") == 0)
+        return true;
+    if (!trace_unit_find(wanted, unit, err))
+        return strcmp(wanted, "auto") == 0 ||
+               error_wrap(err, "cannot use --trace %s (without it, yore records just as exactly)",
+                          wanted);
+    settings->trace = unit;
+    return true;
 }
 
 static void discard(const char *path)
@@ -133,6 +142,9 @@ static bool run(struct invocation *call, struct error *err)
     if (!check_usage(call, err))
         return false;
     struct record_options settings = settings_for(call);
+    struct trace_unit unit;
+    if (!choose_trace(options->trace ? options->trace : "auto", &unit, &settings, err))
+        return false;
     if (options->until_failure.given)
         return record_until_failure(call, &settings, err);
 

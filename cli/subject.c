@@ -1,6 +1,7 @@
 #include "cli/subject.h"
 
 #include "cli/recordings.h"
+#include "replay/stretch.h"
 #include "replay/timeline.h"
 #include "replay/trace/imported_target.h"
 
@@ -36,23 +37,11 @@ bool subject_turn_to(struct subject *subject, const struct process_info *process
     return create_target(subject, jobs, err);
 }
 
-static bool resolve(struct target *target, struct where where, struct position *out,
-                    struct error *err)
-{
-    if (!timeline_of(target))
-        return imported_target_resolve(target, where, out, err);
-    struct instant instant;
-    if (!timeline_resolve(timeline_of(target), where, &instant, err))
-        return false;
-    *out = instant.position;
-    return true;
-}
-
 bool subject_range(struct subject *subject, const struct invocation *call, struct position *from,
                    struct position *to, struct error *err)
 {
-    return resolve(subject->target, call->from.where, from, err) &&
-           resolve(subject->target, call->to.where, to, err) &&
+    return position_resolve(subject->target, call->from.where, from, err) &&
+           position_resolve(subject->target, call->to.where, to, err) &&
            (position_compare(*from, *to) <= 0 ||
             error_set(err, "--from (" POSITION_FORMAT ") comes after --to (" POSITION_FORMAT ")",
                       POSITION_ARGS(*from), POSITION_ARGS(*to)));

@@ -1,16 +1,22 @@
+#include "arch/captured_trace.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/recordings.h"
 #include "model/scope.h"
 #include "model/text.h"
-#include "replay/timeline.h"
+#include "replay/trace/witness.h"
 
 struct tally {
     bool as_json;
+    bool traced;
     uint64_t expected;
     uint64_t segments;
     uint64_t diverged;
     uint64_t instructions;
+    const struct process_info *process; /* whose trace is being heard */
+    uint64_t branches;
+    uint64_t trace_gaps;
+    uint64_t trace_differences;
     struct json json; /* open at the list of divergences */
 };
 
@@ -39,6 +45,38 @@ static void note_segment(void *context, const struct segment_report *report)
     progress_show("verified %lu of %lu segments", tally->segments, tally->expected);
 }
 
+static void note_testimony(void *context, const struct testimony *testimony,
+                           UNUSED stamp_list *stamps)
+{
+    struct tally *tally = context;
+    tally->branches += testimony->branches;
+    tally->trace_gaps += testimony->has_gap;
+    if (!testimony->differs)
+        return;
+    struct error text;
+    error_format(&text, "the replay and the hardware trace part at %lu:%lu: %s", testimony->segment,
+                 testimony->steps, testimony->difference);
+    tally->trace_differences++;
+    note_divergence(tally, &(struct segment_report){tally->process, testimony->segment,
+                                                    .divergence = text.message});
+}
+
+static bool compare_with_trace(struct recording *recording, const struct process_info *only,
+                               unsigned jobs, struct tally *tally, struct error *err)
+{
+    for (size_t i = 0; tally->traced && i < recording_process_count(recording); i++) {
+        const struct process_info *process = tally->process = recording_process(recording, i);
+        struct hearing hearing = {
+            {process->first_snapshot, process->last_snapshot}, false, note_testimony, tally};
+        SCOPED(timeline_destroy) struct timeline *timeline = NULL;
+        if ((!only || process == only) &&
+            (!timeline_create(recording, process, jobs, &timeline, err) ||
+             !witness_hear(timeline, &hearing, err)))
+            return false;
+    }
+    return true;
+}
+
 static uint64_t count_segments(const struct recording *recording, const struct process_info *only)
 {
     uint64_t count = 0;
@@ -56,6 +94,10 @@ static void print_json(struct tally *tally, bool truncated)
     json_put_unsigned(&tally->json, "segments", tally->segments);
     json_put_unsigned(&tally->json, "diverged", tally->diverged);
     json_put_unsigned(&tally->json, "instructions", tally->instructions);
+    if (tally->traced) {
+        json_put_unsigned(&tally->json, "traced_branches", tally->branches);
+        json_put_unsigned(&tally->json, "trace_gaps", tally->trace_gaps);
+    }
     json_put_bool(&tally->json, "truncated", truncated);
     json_end_object(&tally->json);
     output_json(&tally->json);
@@ -64,7 +106,14 @@ static void print_json(struct tally *tally, bool truncated)
 static void print_summary(const struct tally *tally)
 {
     const char *plural = tally->segments == 1 ? "" : "s";
-    if (tally->diverged)
+    if (tally->traced)
+        output_line("%s branches compared with the hardware trace, which has gaps in %lu segment%s",
+                    text_count(tally->branches).text, tally->trace_gaps,
+                    tally->trace_gaps == 1 ? "" : "s");
+    if (tally->trace_differences)
+        output_line("%lu of %lu segment%s diverged, %lu of them only from the hardware trace",
+                    tally->diverged, tally->segments, plural, tally->trace_differences);
+    else if (tally->diverged)
         output_line("%lu of %lu segment%s diverged; yore shows no state inside those",
                     tally->diverged, tally->segments, plural);
     else
@@ -87,10 +136,13 @@ static bool run_verify(struct invocation *call, struct error *err)
                          "'yore flow --summary' shows its gaps",
                          recording_path(recording));
 
-    struct tally tally = {.as_json = call->json, .expected = count_segments(recording, process)};
+    struct tally tally = {.as_json = call->json,
+                          .traced = recording_has_captured_trace(recording),
+                          .expected = count_segments(recording, process)};
     json_begin_object(&tally.json, NULL);
     json_begin_array(&tally.json, "divergences");
-    bool finished = recording_verify(recording, process, call->jobs, note_segment, &tally, err);
+    bool finished = recording_verify(recording, process, call->jobs, note_segment, &tally, err) &&
+                    compare_with_trace(recording, process, call->jobs, &tally, err);
     if (finished && call->json)
         print_json(&tally, info->truncated);
     else if (finished)

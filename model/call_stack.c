@@ -6,6 +6,7 @@
 /* A return that matches none of this many frames is not searched for further: it bounds the cost
  * of programs that switch stacks. */
 #define SEARCH_DEPTH 1024
+#define BATCHES_A_POLL 256
 
 /* What a range's last instruction did shows only at the thread's next range. */
 struct thread {
@@ -261,17 +262,21 @@ void call_tracker_finish(struct call_tracker *tracker, struct position when)
 
 struct thread_feed {
     struct call_tracker *tracker;
-    int32_t tid;
+    const struct call_query *query;
+    unsigned batches;
     bool failed;
+    bool given_up;
 };
 
 static bool feed_one_thread(void *context, const struct flow_item *items, size_t count)
 {
     struct thread_feed *feed = context;
     for (size_t i = 0; i < count && !feed->failed; i++)
-        if (items[i].tid == feed->tid)
+        if (items[i].tid == feed->query->tid)
             feed->failed = !call_tracker_feed(feed->tracker, &items[i]);
-    return !feed->failed;
+    if (feed->query->interrupted && ++feed->batches % BATCHES_A_POLL == 0)
+        feed->given_up = feed->query->interrupted(feed->query->context);
+    return !feed->failed && !feed->given_up;
 }
 
 /* An empty range where the thread stands, which settles its last instruction. */
@@ -293,22 +298,24 @@ static bool standing_range(struct target *target, int32_t tid, struct flow_item 
     return pc != 0;
 }
 
-bool call_stack_at_cursor(struct target *target, int32_t tid, struct position from,
+bool call_stack_at_cursor(struct target *target, const struct call_query *query,
                           const struct call_observer *observer, struct call_stack *out,
                           struct error *err)
 {
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = call_tracker_create(observer);
     if (!tracker)
         return error_no_memory(err);
-    struct thread_feed feed = {tracker, tid, false};
+    struct thread_feed feed = {.tracker = tracker, .query = query};
     struct position now = target->ops->now(target).position;
-    if (!target->ops->flow(target, from, now, feed_one_thread, &feed, err))
+    if (!target->ops->flow(target, query->from, now, feed_one_thread, &feed, err))
         return false;
+    if (feed.given_up)
+        return error_set(err, "interrupted");
     struct flow_item here;
-    if (standing_range(target, tid, &here))
+    if (standing_range(target, query->tid, &here))
         feed_one_thread(&feed, &here, 1);
 
-    struct thread *thread = find_thread(tracker, tid);
+    struct thread *thread = find_thread(tracker, query->tid);
     if (feed.failed || !thread)
         return error_no_memory(err);
     *out = thread->stack;

@@ -55,10 +55,15 @@ struct call_stack *call_tracker_feed(struct call_tracker *tracker, const struct 
 /* Leaves every frame of every thread. */
 void call_tracker_finish(struct call_tracker *tracker, struct position when);
 
-/*
- * The stack of a thread at the target's cursor, from the flow since `from`. `observer` may be NULL.
- * The caller frees out->frames with vec_deinit.
- */
-MUST_CHECK bool call_stack_at_cursor(struct target *target, int32_t tid, struct position from,
+struct call_query {
+    int32_t tid;
+    struct position from;               /* where to begin following the flow */
+    bool (*interrupted)(void *context); /* may be NULL; true fails the query */
+    void *context;
+};
+
+/* The stack of a thread at the target's cursor. `observer` may be NULL. The caller frees
+ * out->frames with vec_deinit. */
+MUST_CHECK bool call_stack_at_cursor(struct target *target, const struct call_query *query,
                                      const struct call_observer *observer, struct call_stack *out,
                                      struct error *err);

@@ -3,6 +3,7 @@
 
 #include "arch/traps.h"
 #include "model/scope.h"
+#include "record/capture/capture.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -139,7 +140,9 @@ static bool run_with_signals_blocked(struct tracee *tracee, const struct injecte
     if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 ||
         ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all, &all) != 0)
         return error_from_errno(err, "cannot block the signals of thread %d", tracee->tid);
+    thread_capture_pause(tracee->capture, true);
     bool ok = run_call(tracee, call, result, err);
+    thread_capture_pause(tracee->capture, false);
     ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof mask, &mask);
     return ok;
 }

@@ -46,6 +46,7 @@ static void leave_process(struct thread *thread)
     struct process *process = thread->process;
     if (!process)
         return;
+    thread_capture_end(&thread->tracee.capture);
     for (size_t i = 0; i < process->threads.count; i++)
         if (process->threads.items[i] == thread)
             VEC_REMOVE(&process->threads, i, 1);
@@ -113,6 +114,9 @@ void process_close_writer(struct process *process, enum process_end_kind kind)
 {
     if (!process->writer)
         return;
+    VEC_EACH (thread, &process->threads)
+        thread_capture_end(&(*thread)->tracee.capture);
+    process_capture_destroy(&process->capture);
     process->end.kind = kind;
     process_writer_end(TAKE(process->writer), &process->end);
     process->tracer->open_writers--;

@@ -103,7 +103,11 @@ static bool should_give_way(struct thread *thread)
 
 static bool go_on(struct thread *thread, struct error *err)
 {
-    unsigned steps = thread->process->tracer->options->chaos ? chaos_steps(thread) : 0;
+    struct tracer *tracer = thread->process->tracer;
+    if (thread->process->writer)
+        capture_thread(tracer->capture, &thread->process->capture, &thread->tracee.capture,
+                       thread->tracee.tid, tracer->started_ns);
+    unsigned steps = tracer->options->chaos ? chaos_steps(thread) : 0;
     if (!steps) {
         thread_resume(thread);
         return true;

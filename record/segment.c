@@ -118,6 +118,7 @@ static bool take_snapshot(struct process *process, struct error *err)
     struct snapshot_state state = describe(process);
     if (!address_space_snapshot(process->space, &state, err))
         return false;
+    process_capture_cut(process->capture, process->writer);
     process_writer_snapshot(process->writer, &state);
     process->has_events = false;
     process->tracer->outcome.recorded = true;

@@ -10,17 +10,19 @@
 
 #include <sys/types.h>
 
+struct trace_unit;
+
 struct record_options {
-    const char *path;     /* an empty directory */
-    char **argv;          /* the program to start, or NULL */
-    pid_t pid;            /* the process to attach to, or 0 */
-    uint64_t duration_ns; /* when to let go, or 0 */
-    uint64_t keep_ns;     /* the flight recorder's window, or 0 */
-    uint64_t interval_ns; /* between snapshots, or 0 to follow their cost */
-    const char *cpu;      /* "native" or a level */
-    const char *tracker;  /* "auto" or a name */
-    const char *trace;    /* "auto", "none" or a unit */
-    bool sources; /* store the source files too */
+    const char *path;               /* an empty directory */
+    char **argv;                    /* the program to start, or NULL */
+    pid_t pid;                      /* the process to attach to, or 0 */
+    uint64_t duration_ns;           /* when to let go, or 0 */
+    uint64_t keep_ns;               /* the flight recorder's window, or 0 */
+    uint64_t interval_ns;           /* between snapshots, or 0 to follow their cost */
+    const char *cpu;                /* "native" or a level */
+    const char *tracker;            /* "auto" or a name */
+    const struct trace_unit *trace; /* NULL for none */
+    bool sources;                   /* store the source files too */
     bool stub;
     bool chaos;
     uint64_t seed;

@@ -51,7 +51,8 @@ struct tracee {
     /* Read at every stop. Set `registers_changed` after a change, and resuming writes them back. */
     struct native_registers registers;
     bool registers_changed;
-    bool stayed; /* it was killed before it could be resumed, so these stand */
+    bool stayed;                    /* it was killed before it could be resumed, so these stand */
+    struct thread_capture *capture; /* its hardware trace, or NULL */
 };
 
 /* Takes note of a status from waitpid. */

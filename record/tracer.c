@@ -191,6 +191,7 @@ static void close_recording(struct tracer *tracer)
     struct report report = {
         .kind = REPORT_DONE, .outcome = tracer->outcome, .stays = tracer->threads.count > 0};
     memory_pool_destroy(&tracer->pool);
+    capture_destroy(&tracer->capture);
     if (tracer->writer && tracer->options->sources)
         sources_attach(tracer->writer, tracer->options->path, tracer->started_ns);
     struct error err;
@@ -247,6 +248,11 @@ static void run_loop(struct tracer *tracer)
     }
 }
 
+static void warn_of_trace(void *tracer, const char *text)
+{
+    tracer_warn(tracer, "%s", text);
+}
+
 static bool open_recording(struct tracer *tracer, struct error *err)
 {
     const struct record_options *options = tracer->options;
@@ -269,12 +275,15 @@ static bool open_recording(struct tracer *tracer, struct error *err)
     struct recording_settings settings = {
         .arch = arch_host()->id,
         .cpu = tracer->cpu,
-        .trace = "none",
+        .trace = options->trace ? options->trace->name : "none",
         .tracker = dirty_tracker_name(tracker),
         .keep_ns = options->keep_ns,
     };
-    bool ok = recording_writer_create(options->path, &settings, &tracer->writer, err) &&
-              memory_pool_create(tracer->writer, tracker, tell_warning, tracer, &tracer->pool, err);
+    bool ok =
+        recording_writer_create(options->path, &settings, &tracer->writer, err) &&
+        memory_pool_create(tracer->writer, tracker, tell_warning, tracer, &tracer->pool, err) &&
+        (!options->trace ||
+         capture_create(options->trace, warn_of_trace, tracer, &tracer->capture, err));
     if (ok && tracer->must_pin)
         memory_pool_plant_traps(tracer->pool);
     if (known)

@@ -12,6 +12,7 @@
 
 #include "model/map.h"
 #include "record/address_space.h"
+#include "record/capture/capture.h"
 #include "record/session.h"
 #include "record/syscall_outputs.h"
 
@@ -116,6 +117,7 @@ struct process {
     struct address_space *space;
     struct stub *stub; /* NULL if it has none */
     struct process_writer *writer;
+    struct process_capture *capture; /* its hardware trace, or NULL */
     struct process_end end;
 
     uint32_t image_number;
@@ -162,6 +164,7 @@ struct tracer {
 
     struct recording_writer *writer;
     struct memory_pool *pool;
+    struct capture *capture; /* NULL without a hardware trace */
     struct buffer cpu_storage;
     struct cpu_info cpu;
     bool must_pin; /* cpuid cannot fault, so code without planted traps stays on one core */

@@ -4,6 +4,7 @@
 #include "model/snapshot_view.h"
 #include "replay/jobs.h"
 #include "replay/timeline.h"
+#include "replay/trace/measured_clock.h"
 
 #define CACHED_PAGES 16
 
@@ -33,6 +34,7 @@ struct timeline {
     struct crew crew;
 
     struct instant now;
+    struct measured_clock measured;
     struct snapshot_view snapshot; /* where the cursor's segment begins */
     struct remote_state remote;
     bool in_scratch;

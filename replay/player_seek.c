@@ -72,9 +72,13 @@ static bool begin(struct player *player, struct error *err)
                                    .rest = cursor_over(buffer_span(&player->log)),
                                    .clock_ns = state->time_ns};
     if (player->length == LENGTH_UNKNOWN) {
+        /* The program stood still while its snapshot was taken, and the next tells for how long. */
+        const struct snapshot_state *next = snapshot_state(player->next);
+        uint64_t resumed_ns =
+            max_u64(state->time_ns, min_u64(state->time_ns + next->paused_ns, next->time_ns));
         player->marks.count = 0;
         if (!VEC_RESERVE(&player->marks, TIME_MARKS_MAX) ||
-            !VEC_PUSH(&player->marks, (struct time_mark){0, state->time_ns}))
+            !VEC_PUSH(&player->marks, (struct time_mark){0, resumed_ns}))
             return error_no_memory(err);
     }
     player->early_writes.count = 0;

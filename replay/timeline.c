@@ -151,6 +151,7 @@ static bool resolve_time(struct timeline *timeline, uint64_t time_ns, struct pos
     if (!require_exact(timeline, low, &facts, err))
         return false;
     out->steps = facts_steps_at(facts, time_ns);
+    measured_clock_steps(&timeline->measured, timeline, low, time_ns, &out->steps);
     return true;
 }
 
@@ -212,7 +213,13 @@ static struct view *view(struct target *target)
 
 static struct instant now(struct target *target)
 {
-    return timeline_of(target)->now;
+    struct timeline *timeline = timeline_of(target);
+    struct instant *now = &timeline->now;
+    struct stamped_time traced;
+    if (!timeline->in_scratch &&
+        measured_clock_time(&timeline->measured, timeline, now->position, &traced))
+        *now = (struct instant){now->position, traced.time_ns, true};
+    return *now;
 }
 
 /* Near a border, the next motion is likely to cross it: backward, except at the start. */
@@ -275,6 +282,7 @@ void timeline_destroy(struct timeline **timeline)
         return;
     crew_deinit(&(*timeline)->crew);
     job_deinit(&(*timeline)->ahead);
+    measured_clock_deinit(&(*timeline)->measured);
     remote_state_deinit(&(*timeline)->remote);
     snapshot_view_close(&(*timeline)->snapshot);
     free(TAKE(*timeline));

@@ -1,8 +1,8 @@
 #include "record/import/code_files.h"
 
 #include "model/scope.h"
+#include "record/import/big_file.h"
 #include "record/import/elf_image.h"
-#include "record/import/spool.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 #include "record/import/core_file.h"
 
+#include "record/import/big_file.h"
 #include "record/import/elf_image.h"
-#include "record/import/spool.h"
 
 #include <signal.h>
 

@@ -27,7 +27,7 @@ struct part {
 /* In memory shared with the decoding processes. */
 struct outcome {
     unsigned slot;
-    uint64_t offset; /* of its items in that slot's spool */
+    uint64_t offset; /* of its items in that slot's spill */
     uint64_t size;
     bool whole;
     struct packet_counts packets;
@@ -35,7 +35,7 @@ struct outcome {
 
 /* One decoding process at a time writes to a slot, and decodes a batch of consecutive parts. */
 struct slot {
-    struct spool spool;
+    struct spill spill;
     pid_t pid;
     size_t next; /* the part that it is at */
     size_t end;
@@ -108,10 +108,10 @@ static bool flush_items(struct part_decoding *decoding)
     struct slot *slot = decoding->slot;
     if (decoding->items.failed)
         slot->failed = !error_no_memory(&slot->error);
-    else if (!spool_append(&slot->spool, buffer_span(&decoding->items), &slot->error))
+    else if (!spill_append(&slot->spill, buffer_span(&decoding->items), &slot->error))
         slot->failed = true;
     buffer_clear(&decoding->items);
-    return !slot->failed && slot->spool.size < decoding->size_limit;
+    return !slot->failed && slot->spill.size < decoding->size_limit;
 }
 
 static bool take_item(void *context, const struct flow_item *item)
@@ -144,15 +144,15 @@ static void decode_part(struct decode_pool *pool, struct slot *slot)
         .source = pool->source,
         .stream = stream,
         .slot = slot,
-        .size_limit = slot->spool.size + FLUSH_BYTES + part->packets.end * ITEM_BYTES_A_PACKET_BYTE,
+        .size_limit = slot->spill.size + FLUSH_BYTES + part->packets.end * ITEM_BYTES_A_PACKET_BYTE,
         .tid = stream->tid,
     };
     choose_code(&decoding);
-    *outcome = (struct outcome){.slot = (unsigned)(slot - pool->slots), .offset = slot->spool.size};
+    *outcome = (struct outcome){.slot = (unsigned)(slot - pool->slots), .offset = slot->spill.size};
     if (!trace_decode(&part->piece->format, &part->packets, &decoding.client, &slot->error))
         slot->failed = true;
     outcome->whole = flush_items(&decoding);
-    outcome->size = slot->spool.size - outcome->offset;
+    outcome->size = slot->spill.size - outcome->offset;
     buffer_deinit(&decoding.items);
     trace_count_packets(&part->piece->format, &part->packets, &outcome->packets);
 }
@@ -279,7 +279,7 @@ static bool make_slots(struct decode_pool *pool, const char *folder, unsigned jo
     pool->slots = shared;
     pool->outcomes = (struct outcome *)(pool->slots + jobs);
     for (; pool->slot_count < jobs; pool->slot_count++)
-        if (!spool_init(&pool->slots[pool->slot_count].spool, folder, err))
+        if (!spill_init(&pool->slots[pool->slot_count].spill, folder, err))
             return false;
     return true;
 }
@@ -297,7 +297,7 @@ static void add_up_packets(struct decode_pool *pool)
     }
 }
 
-bool decode_pool_run(struct trace_source *source, const char *spool_folder, unsigned jobs,
+bool decode_pool_run(struct trace_source *source, const char *spill_folder, unsigned jobs,
                      void (*progress)(double fraction), struct decode_pool **out, struct error *err)
 {
     SCOPED(decode_pool_destroy) struct decode_pool *pool = calloc(1, sizeof *pool);
@@ -306,11 +306,11 @@ bool decode_pool_run(struct trace_source *source, const char *spool_folder, unsi
     pool->source = source;
     /* If our parent left this ignored, no decoder could be waited for. */
     signal(SIGCHLD, SIG_DFL);
-    if (!spool_map(&source->packets, err) || !make_parts(pool, err) ||
-        !make_slots(pool, spool_folder, jobs, err) || !decode_parts(pool, progress, err))
+    if (!spill_map(&source->packets, err) || !make_parts(pool, err) ||
+        !make_slots(pool, spill_folder, jobs, err) || !decode_parts(pool, progress, err))
         return false;
     for (unsigned i = 0; i < pool->slot_count; i++)
-        if (!spool_map(&pool->slots[i].spool, err))
+        if (!spill_map(&pool->slots[i].spill, err))
             return false;
     add_up_packets(pool);
     *out = TAKE(pool);
@@ -325,7 +325,7 @@ void decode_pool_destroy(struct decode_pool **handle)
     for (unsigned i = 0; i < pool->slot_count; i++) {
         if (pool->slots[i].pid && kill(pool->slots[i].pid, SIGKILL) == 0)
             waitpid(pool->slots[i].pid, NULL, 0);
-        spool_deinit(&pool->slots[i].spool);
+        spill_deinit(&pool->slots[i].spill);
     }
     if (pool->slots)
         munmap(pool->slots, pool->shared_size);
@@ -351,8 +351,8 @@ static void open_next_part(struct stream_reader *reader)
     const struct decode_pool *pool = reader->pool;
     const struct part *part = &pool->parts.items[reader->part];
     const struct outcome *outcome = &pool->outcomes[reader->part++];
-    const uint8_t *spooled = pool->slots[outcome->slot].spool.bytes.data;
-    reader->bytes = (struct span){outcome->size ? spooled + outcome->offset : NULL, outcome->size};
+    const uint8_t *spilled = pool->slots[outcome->slot].spill.bytes.data;
+    reader->bytes = (struct span){outcome->size ? spilled + outcome->offset : NULL, outcome->size};
     reader->cursor = cursor_over(reader->bytes);
     reader->coder = (struct flow_coder){0};
 

@@ -10,7 +10,7 @@
 struct decode_pool;
 
 /* `jobs` 0 means all cores. Fills in the streams' packet counts. No other thread may be running. */
-MUST_CHECK bool decode_pool_run(struct trace_source *source, const char *spool_folder,
+MUST_CHECK bool decode_pool_run(struct trace_source *source, const char *spill_folder,
                                 unsigned jobs, void (*progress)(double fraction),
                                 struct decode_pool **out, struct error *err);
 void decode_pool_destroy(struct decode_pool **pool);

@@ -13,6 +13,7 @@ struct output_process {
     struct layout layout;
     struct flow_index index;
     uint64_t time_ns;
+    bool lacks_code;
     struct output_thread *latest; /* the thread of the latest instruction */
 
     struct buffer items; /* of the open segment */
@@ -215,6 +216,7 @@ static void add_gap(struct flow_writer *writer, struct output_thread *thread,
                     const struct flow_item *gap)
 {
     thread->next_pc = 0;
+    thread->process->lacks_code |= gap->count == GAP_NO_CODE;
     if (thread->in_gap)
         return;
     thread->in_gap = true;
@@ -343,7 +345,8 @@ bool flow_writer_finish(struct flow_writer *writer, struct flow_totals *totals, 
         return error_set(err, "the core file is of process %d, which is not in the trace",
                          writer->core->pid);
     VEC_EACH (process, &writer->in_order) {
-        gap_report_missing_files(writer->source, (*process)->traced);
+        if ((*process)->lacks_code)
+            gap_report_missing_files(writer->source, (*process)->traced);
         if (!end_process(writer, *process, *process == dumped ? writer->core : NULL, err))
             return false;
     }

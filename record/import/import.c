@@ -12,14 +12,14 @@
 static bool read_piped(const struct import_request *request, struct trace_source *source,
                        struct error *err)
 {
-    SCOPED(spool_deinit) struct spool copy = {.fd = -1};
+    SCOPED(spill_deinit) struct spill copy = {.fd = -1};
     SCOPED(fd_close)
     int fd = strcmp(request->input, "-") != 0 ? open(request->input, O_RDONLY | O_CLOEXEC)
                                               : dup(STDIN_FILENO);
     if (fd < 0)
         return error_from_errno(err, "cannot open it");
-    return spool_init(&copy, request->output, err) && spool_append_from(&copy, fd, err) &&
-           spool_map(&copy, err) && perf_data_read(source, copy.bytes, err);
+    return spill_init(&copy, request->output, err) && spill_append_from(&copy, fd, err) &&
+           spill_map(&copy, err) && perf_data_read(source, copy.bytes, err);
 }
 
 static bool read_perf_file(const char *path, struct trace_source *source, struct error *err)

@@ -1,7 +1,7 @@
 #include "record/import/ini_file.h"
 
 #include "model/scope.h"
-#include "record/import/spool.h"
+#include "record/import/big_file.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -9,10 +9,10 @@
 #define WARNING_LIMIT 200
 #define BLOCK_BYTES (1u << 20)
 
-bool trace_source_init(struct trace_source *source, const char *spool_folder, struct error *err)
+bool trace_source_init(struct trace_source *source, const char *spill_folder, struct error *err)
 {
     *source = (struct trace_source){0};
-    return spool_init(&source->packets, spool_folder, err);
+    return spill_init(&source->packets, spill_folder, err);
 }
 
 void trace_source_deinit(struct trace_source *source)
@@ -26,7 +26,7 @@ void trace_source_deinit(struct trace_source *source)
     vec_deinit(&source->streams);
     vec_deinit(&source->warnings);
     process_table_deinit(&source->table);
-    spool_deinit(&source->packets);
+    spill_deinit(&source->packets);
 }
 
 void trace_source_warn(struct trace_source *source, const char *format, ...)
@@ -70,7 +70,7 @@ bool trace_source_append(struct trace_source *source, struct trace_stream *strea
                          struct span packets, struct error *err)
 {
     stream->pieces.items[stream->pieces.count - 1].size += packets.size;
-    return spool_append(&source->packets, packets, err);
+    return spill_append(&source->packets, packets, err);
 }
 
 bool trace_source_append_frames(struct trace_source *source, struct trace_stream *stream,

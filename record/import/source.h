@@ -2,12 +2,12 @@
 #pragma once
 
 #include "arch/trace.h"
+#include "record/import/big_file.h"
 #include "record/import/processes.h"
-#include "record/import/spool.h"
 
 /* Packets of one unit, with nothing missing in between. */
 struct trace_piece {
-    uint64_t offset; /* in the source's spool */
+    uint64_t offset; /* in the source's spill */
     uint64_t size;
     struct trace_format format;
     bool after_loss;
@@ -39,7 +39,7 @@ struct trace_clock {
 
 struct trace_source {
     const struct arch *arch;
-    struct spool packets;
+    struct spill packets;
     VEC(struct trace_stream) streams;
     struct process_table table;
     struct trace_clock clock;
@@ -47,7 +47,7 @@ struct trace_source {
     VEC(char *) warnings;
 };
 
-MUST_CHECK bool trace_source_init(struct trace_source *source, const char *spool_folder,
+MUST_CHECK bool trace_source_init(struct trace_source *source, const char *spill_folder,
                                   struct error *err);
 void trace_source_deinit(struct trace_source *source);
 

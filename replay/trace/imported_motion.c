@@ -1,6 +1,5 @@
 #include "replay/trace/imported_motion.h"
 
-#include "model/agent_expression.h"
 #include "model/scope.h"
 
 struct search {
@@ -17,17 +16,6 @@ static void search_deinit(struct search *search)
     vec_deinit(&search->pcs);
 }
 
-static bool condition_holds(const struct point *point, struct view *view, int32_t tid)
-{
-    struct cursor conditions = cursor_over(point->conditions);
-    while (conditions.left && !conditions.failed) {
-        uint64_t value;
-        if (!agent_expression_evaluate(cursor_span(&conditions), view, tid, &value) || value)
-            return true;
-    }
-    return point->conditions.size == 0;
-}
-
 static bool may_break_in(const struct motion *motion, int32_t tid, struct range code)
 {
     for (size_t i = 0; i < motion->point_count; i++)
@@ -40,13 +28,8 @@ static bool may_break_in(const struct motion *motion, int32_t tid, struct range 
 static bool breaks_at(const struct search *search, int32_t tid, vaddr pc)
 {
     const struct motion *motion = search->motion;
-    if (motion->only_tid && motion->only_tid != tid)
-        return false;
-    for (size_t i = 0; i < motion->point_count; i++)
-        if (motion->points[i].address == pc &&
-            condition_holds(&motion->points[i], &search->view->view, tid))
-            return true;
-    return false;
+    return (!motion->only_tid || motion->only_tid == tid) &&
+           points_break_at(motion->points, motion->point_count, pc, &search->view->view, tid);
 }
 
 static bool stop_with(struct search *search, enum stop_reason reason)

@@ -56,14 +56,14 @@ struct position imported_run_canonical(const struct imported_run *run, struct po
 void imported_segment_deinit(struct imported_segment *segment)
 {
     vec_deinit(&segment->items);
-    vec_deinit(&segment->marks);
+    vec_deinit(&segment->stamps);
     snapshot_close(&segment->snapshot);
 }
 
-static bool add_mark(struct imported_segment *segment, uint64_t steps, uint64_t time_ns,
-                     int32_t tid)
+static bool add_stamp(struct imported_segment *segment, uint64_t steps, uint64_t time_ns,
+                      int32_t tid)
 {
-    return time_marks_add(&segment->marks, (struct time_mark){steps, time_ns, tid, true});
+    return stamps_add(&segment->stamps, (struct stamp){steps, time_ns, 0, tid, true});
 }
 
 static bool load_items(struct imported_segment *segment, const struct imported_run *run,
@@ -82,13 +82,13 @@ static bool load_items(struct imported_segment *segment, const struct imported_r
         item.position = at;
         at.steps += flow_item_steps(&item);
         if (!VEC_PUSH(&segment->items, item) ||
-            (item.kind == FLOW_TIME && !add_mark(segment, at.steps, item.time_ns, item.tid)))
+            (item.kind == FLOW_TIME && !add_stamp(segment, at.steps, item.time_ns, item.tid)))
             return error_no_memory(err);
     }
     if (at.steps != run->index.segments.items[segment->number].steps)
         return damaged(run, segment->number, err);
     uint64_t end_ns = recording_snapshot_time(run->recording, run->process, segment->number + 1);
-    return add_mark(segment, at.steps, end_ns, 0) || error_no_memory(err);
+    return add_stamp(segment, at.steps, end_ns, 0) || error_no_memory(err);
 }
 
 bool imported_segment_load(struct imported_segment *segment, const struct imported_run *run,
@@ -98,9 +98,9 @@ bool imported_segment_load(struct imported_segment *segment, const struct import
         return true;
     segment->loaded = false;
     segment->number = number;
-    segment->items.count = segment->marks.count = 0;
+    segment->items.count = segment->stamps.count = 0;
     snapshot_close(&segment->snapshot);
-    if (!add_mark(segment, 0, recording_snapshot_time(run->recording, run->process, number), 0))
+    if (!add_stamp(segment, 0, recording_snapshot_time(run->recording, run->process, number), 0))
         return error_no_memory(err);
     segment->loaded = (number == run->index.segments.count || load_items(segment, run, err)) &&
                       snapshot_open(run->recording, run->process, number, &segment->snapshot, err);

@@ -3,7 +3,7 @@
 
 #include "model/recording.h"
 #include "model/stored_flow.h"
-#include "replay/trace/time_marks.h"
+#include "replay/trace/stamps.h"
 
 struct imported_run {
     struct recording *recording;
@@ -25,7 +25,7 @@ struct imported_segment {
     bool loaded;
     uint64_t number;
     VEC(struct flow_item) items; /* their positions are all in this segment, even at its end */
-    time_marks marks;
+    stamp_list stamps;
     struct snapshot *snapshot;
 };
 

@@ -39,7 +39,7 @@ static struct instant now(struct target *base)
     struct position position = target->view.position;
     return (struct instant){
         .position = position,
-        .time_ns = time_marks_at(&target->view.segment.marks, position.steps).time_ns,
+        .time_ns = stamps_at(&target->view.segment.stamps, position.steps).time_ns,
         .measured = target->run.index.timed,
     };
 }
@@ -60,7 +60,7 @@ static bool resolve_time(struct imported_target *target, uint64_t time_ns, struc
     if (!imported_segment_load(&target->scanned, run, number, err))
         return false;
     *out = imported_run_canonical(
-        run, (struct position){number, time_marks_find(&target->scanned.marks, time_ns)});
+        run, (struct position){number, stamps_find(&target->scanned.stamps, time_ns)});
     return true;
 }
 
@@ -91,13 +91,13 @@ bool imported_target_resolve(struct target *base, struct where where, struct pos
     return true;
 }
 
-bool imported_target_time(struct target *base, struct position position, struct marked_time *out,
+bool imported_target_time(struct target *base, struct position position, struct stamped_time *out,
                           struct error *err)
 {
     struct imported_target *target = imported(base);
     if (!imported_segment_load(&target->scanned, &target->run, position.segment, err))
         return false;
-    *out = time_marks_at(&target->scanned.marks, position.steps);
+    *out = stamps_at(&target->scanned.stamps, position.steps);
     out->measured = target->run.index.timed;
     return true;
 }

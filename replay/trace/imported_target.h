@@ -7,7 +7,7 @@
 #pragma once
 
 #include "model/target.h"
-#include "replay/trace/time_marks.h"
+#include "replay/trace/stamps.h"
 
 /* The cursor begins at the start. The recording must outlive *out. */
 MUST_CHECK bool imported_target_create(struct recording *recording,
@@ -19,4 +19,4 @@ MUST_CHECK bool imported_target_resolve(struct target *target, struct where wher
                                         struct position *out, struct error *err);
 /* A time is measured only if the trace has time stamps; otherwise it is 0. */
 MUST_CHECK bool imported_target_time(struct target *target, struct position position,
-                                     struct marked_time *out, struct error *err);
+                                     struct stamped_time *out, struct error *err);

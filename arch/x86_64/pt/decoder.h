@@ -8,3 +8,5 @@ MUST_CHECK bool pt_decode(const struct trace_format *format, const struct trace_
                           struct trace_client *client, struct error *err);
 void pt_count_packets(const struct trace_format *format, const struct trace_part *part,
                       struct packet_counts *counts);
+MUST_CHECK bool pt_follow(const struct trace_format *format, struct span packets, size_t begin,
+                          struct trace_follower **out, struct error *err);

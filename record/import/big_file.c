@@ -1,4 +1,4 @@
-#include "record/import/spool.h"
+#include "record/import/big_file.h"
 
 #include "model/scope.h"
 
@@ -46,37 +46,37 @@ void file_release(struct span bytes)
         madvise((void *)(bytes.data - before), bytes.size + before, MADV_DONTNEED);
 }
 
-bool spool_init(struct spool *spool, const char *folder, struct error *err)
+bool spill_init(struct spill *spill, const char *folder, struct error *err)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/spool-XXXXXX", folder);
-    *spool = (struct spool){.fd = mkostemp(path, O_CLOEXEC)};
-    if (spool->fd < 0)
+    snprintf(path, sizeof path, "%s/spill-XXXXXX", folder);
+    *spill = (struct spill){.fd = mkostemp(path, O_CLOEXEC)};
+    if (spill->fd < 0)
         return error_from_errno(err, "cannot create a temporary file in %s", folder);
     unlink(path);
     return true;
 }
 
-void spool_deinit(struct spool *spool)
+void spill_deinit(struct spill *spill)
 {
-    file_unmap(&spool->bytes);
-    fd_close(&spool->fd);
+    file_unmap(&spill->bytes);
+    fd_close(&spill->fd);
 }
 
-bool spool_append(struct spool *spool, struct span bytes, struct error *err)
+bool spill_append(struct spill *spill, struct span bytes, struct error *err)
 {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t written =
-            pwrite(spool->fd, bytes.data + done, bytes.size - done, (off_t)spool->size);
+            pwrite(spill->fd, bytes.data + done, bytes.size - done, (off_t)spill->size);
         if (written < 0)
             return error_from_errno(err, "cannot write a temporary file beside the recording");
         done += (size_t)written;
-        spool->size += (size_t)written;
+        spill->size += (size_t)written;
     }
     return true;
 }
 
-bool spool_append_from(struct spool *spool, int fd, struct error *err)
+bool spill_append_from(struct spill *spill, int fd, struct error *err)
 {
     uint8_t block[65536];
     for (;;) {
@@ -85,13 +85,13 @@ bool spool_append_from(struct spool *spool, int fd, struct error *err)
             return true;
         if (got < 0 && errno != EINTR)
             return error_from_errno(err, "cannot read the input");
-        if (got > 0 && !spool_append(spool, (struct span){block, (size_t)got}, err))
+        if (got > 0 && !spill_append(spill, (struct span){block, (size_t)got}, err))
             return false;
     }
 }
 
-bool spool_map(struct spool *spool, struct error *err)
+bool spill_map(struct spill *spill, struct error *err)
 {
-    return map_descriptor(spool->fd, spool->size, &spool->bytes) ||
+    return map_descriptor(spill->fd, spill->size, &spill->bytes) ||
            error_from_errno(err, "cannot map a temporary file");
 }

@@ -11,16 +11,16 @@ void file_unmap(struct span *bytes);
 void file_release(struct span bytes);
 
 /* A file without a name that is written once, in order, and then mapped. */
-struct spool {
+struct spill {
     int fd;
     uint64_t size;
-    struct span bytes; /* after spool_map */
+    struct span bytes; /* after spill_map */
 };
 
-MUST_CHECK bool spool_init(struct spool *spool, const char *folder, struct error *err);
-/* Accepts a spool whose fd is -1. */
-void spool_deinit(struct spool *spool);
-MUST_CHECK bool spool_append(struct spool *spool, struct span bytes, struct error *err);
+MUST_CHECK bool spill_init(struct spill *spill, const char *folder, struct error *err);
+/* Accepts a spill whose fd is -1. */
+void spill_deinit(struct spill *spill);
+MUST_CHECK bool spill_append(struct spill *spill, struct span bytes, struct error *err);
 /* Appends all that a descriptor has to give. */
-MUST_CHECK bool spool_append_from(struct spool *spool, int fd, struct error *err);
-MUST_CHECK bool spool_map(struct spool *spool, struct error *err);
+MUST_CHECK bool spill_append_from(struct spill *spill, int fd, struct error *err);
+MUST_CHECK bool spill_map(struct spill *spill, struct error *err);

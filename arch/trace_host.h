@@ -1,0 +1,9 @@
+/* What capture must know of this machine's CPU. */
+#pragma once
+
+#include "arch/trace.h"
+
+/* The clock that the trace's time stamps count. */
+uint64_t trace_host_ticks(void);
+/* Fills in which CPU this is, for the decoder to allow for its errata. */
+void trace_host_identify(struct trace_format *format);

@@ -1,0 +1,115 @@
+#include "record/capture/aux_ring.h"
+
+#include "model/scope.h"
+
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#define RECORD_PAGES 8
+/* The rings count as locked memory, of which an ordinary user has some megabytes for all threads.
+ */
+#define PACKET_BYTES_WANTED ((size_t)4 << 20)
+#define PACKET_BYTES_LEAST ((size_t)8 << 10)
+
+struct aux_record {
+    struct perf_event_header header;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t flags;
+};
+
+static void *map_ring(int fd, size_t offset, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static bool map_rings(struct aux_ring *ring)
+{
+    ring->control_size = (1 + RECORD_PAGES) * (size_t)getpagesize();
+    ring->control = map_ring(ring->fd, 0, ring->control_size);
+    for (size_t size = PACKET_BYTES_WANTED; ring->control && size >= PACKET_BYTES_LEAST;
+         size /= 2) {
+        ring->control->aux_offset = ring->control_size;
+        ring->control->aux_size = ring->packets_size = size;
+        ring->packets = map_ring(ring->fd, ring->control_size, size);
+        if (ring->packets)
+            return true;
+    }
+    return false;
+}
+
+bool aux_ring_open(struct aux_ring *ring, const struct trace_unit *unit, pid_t tid,
+                   struct error *err)
+{
+    *ring = (struct aux_ring){.fd = -1};
+    if (!trace_unit_open(unit, tid, &ring->fd, err))
+        return false;
+    if (map_rings(ring) && aux_ring_enable(ring, true))
+        return true;
+    error_format_errno(
+        err, "cannot map a trace buffer (raise `ulimit -l` or kernel.perf_event_mlock_kb)");
+    aux_ring_close(ring);
+    return false;
+}
+
+void aux_ring_close(struct aux_ring *ring)
+{
+    if (ring->packets)
+        munmap(TAKE(ring->packets), ring->packets_size);
+    if (ring->control)
+        munmap(TAKE(ring->control), ring->control_size);
+    fd_close(&ring->fd);
+}
+
+bool aux_ring_enable(const struct aux_ring *ring, bool enabled)
+{
+    return ioctl(ring->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) == 0;
+}
+
+static void copy_out(void *out, const uint8_t *ring, size_t ring_size, uint64_t from, size_t size)
+{
+    size_t offset = from % ring_size;
+    size_t first = min_u64(size, ring_size - offset);
+    memcpy(out, ring + offset, first);
+    memcpy((uint8_t *)out + first, ring, size - first);
+}
+
+/* False if a record tells of a loss, or may have. */
+static bool drain_records(struct aux_ring *ring)
+{
+    const uint64_t harmful =
+        PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION;
+    struct perf_event_mmap_page *control = ring->control;
+    size_t page = (size_t)getpagesize();
+    uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
+    bool whole = true;
+    for (uint64_t at = control->data_tail; whole && at < head;) {
+        struct aux_record record;
+        copy_out(&record, (uint8_t *)control + page, ring->control_size - page, at, sizeof record);
+        whole = record.header.size && record.header.type != PERF_RECORD_LOST &&
+                !(record.header.type == PERF_RECORD_AUX && (record.flags & harmful));
+        at += record.header.size;
+    }
+    __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+    return whole;
+}
+
+bool aux_ring_drain(struct aux_ring *ring, struct buffer *out)
+{
+    /* Records first: an event stays off after a loss, so the packets then end exactly there. */
+    bool whole = drain_records(ring);
+    struct perf_event_mmap_page *control = ring->control;
+    uint64_t head = __atomic_load_n(&control->aux_head, __ATOMIC_ACQUIRE);
+    uint64_t size = head - control->aux_tail;
+    if (!size)
+        return whole;
+    uint8_t *room = size <= ring->packets_size ? buffer_extend(out, size) : NULL;
+    if (!room)
+        return false;
+    copy_out(room, ring->packets, ring->packets_size, control->aux_tail, size);
+    __atomic_store_n(&control->aux_tail, head, __ATOMIC_RELEASE);
+    return whole;
+}

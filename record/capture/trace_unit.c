@@ -1,0 +1,156 @@
+#include "record/capture/trace_unit.h"
+
+#include "arch/arch.h"
+#include "arch/trace_host.h"
+#include "model/scope.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#define DEVICES "/sys/bus/event_source/devices"
+#define PT_DEVICE "intel_pt"
+#define ETM_DEVICE "cs_etm"
+
+/* The largest settings wanted: a sync point every 16 KiB, a clock tick every 8 of the crystal's,
+ * and a cycle count every 1,024 cycles. */
+#define WANTED_PSB_PERIOD 3
+#define WANTED_MTC_PERIOD 3
+#define WANTED_CYC_THRESHOLD 11
+
+struct attribute {
+    char text[128]; /* empty if it does not exist */
+};
+
+static struct attribute read_attribute(const char *device, const char *folder, const char *name)
+{
+    struct attribute attribute = {0};
+    char path[256];
+    snprintf(path, sizeof path, DEVICES "/%s/%s%s", device, folder, name);
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, attribute.text, sizeof attribute.text - 1) < 0)
+        attribute.text[0] = 0;
+    return attribute;
+}
+
+static uint64_t pt_capability(const char *name)
+{
+    return strtoull(read_attribute(PT_DEVICE, "caps/", name).text, NULL, 16);
+}
+
+/* Puts a value where the kernel says that the field is, as in "config:14-17". False if nowhere. */
+static bool set_pt_field(struct trace_unit *unit, const char *name, uint64_t value)
+{
+    const char *prefix = "config:";
+    struct attribute layout = read_attribute(PT_DEVICE, "format/", name);
+    if (strncmp(layout.text, prefix, strlen(prefix)) != 0)
+        return false;
+    char *end;
+    uint64_t low = strtoull(layout.text + strlen(prefix), &end, 10);
+    uint64_t high = *end == '-' ? strtoull(end + 1, NULL, 10) : low;
+    if (low > high || high > 63 || value >> (high - low) > 1)
+        return false;
+    unit->config |= value << low;
+    return true;
+}
+
+/* The largest value up to `wanted` that a capability's bits allow, or else the smallest. */
+static uint64_t choose_setting(const char *capability, unsigned wanted)
+{
+    uint64_t allowed = pt_capability(capability);
+    uint64_t low = allowed & ((UINT64_C(2) << wanted) - 1);
+    if (low)
+        return 63 - (uint64_t)__builtin_clzll(low);
+    return allowed ? (uint64_t)__builtin_ctzll(allowed) : 0;
+}
+
+static void configure_pt_timing(struct trace_unit *unit)
+{
+    struct pt_settings *pt = &unit->format.pt;
+    struct attribute ratio = read_attribute(PT_DEVICE, "", "tsc_art_ratio");
+    char *end;
+    pt->tsc_ratio_numerator = (uint32_t)strtoul(ratio.text, &end, 10);
+    pt->tsc_ratio_denominator = *end ? (uint32_t)strtoul(end + 1, NULL, 10) : 0;
+    pt->nominal_ratio =
+        (uint8_t)strtoul(read_attribute(PT_DEVICE, "", "max_nonturbo_ratio").text, NULL, 10);
+
+    uint64_t mtc_period = choose_setting("mtc_periods", WANTED_MTC_PERIOD);
+    if (pt_capability("mtc") && set_pt_field(unit, "mtc_period", mtc_period) &&
+        set_pt_field(unit, "mtc", 1))
+        pt->mtc_period = (uint8_t)mtc_period;
+    if (pt_capability("psb_cyc")) {
+        set_pt_field(unit, "psb_period", choose_setting("psb_periods", WANTED_PSB_PERIOD));
+        pt->cycles = set_pt_field(unit, "cyc_thresh",
+                                  choose_setting("cycle_thresholds", WANTED_CYC_THRESHOLD)) &&
+                     set_pt_field(unit, "cyc", 1);
+    }
+}
+
+static bool configure_pt(struct trace_unit *unit, struct error *why_not)
+{
+    struct attribute type = read_attribute(PT_DEVICE, "", "type");
+    if (!type.text[0])
+        return error_set(
+            why_not,
+            "this machine offers no Intel PT (there is no " DEVICES "/" PT_DEVICE
+            "); it takes an Intel CPU from Broadwell on, and most virtual machines hide it");
+    *unit = (struct trace_unit){.name = "pt",
+                                .title = "Intel PT",
+                                .event_type = (uint32_t)strtoul(type.text, NULL, 10),
+                                .format.protocol = TRACE_PT};
+    /* Kernels without these two fields always trace branches. */
+    if (set_pt_field(unit, "pt", 1))
+        set_pt_field(unit, "branch", 1);
+    /* A compressed return could refer to a call in an earlier segment. */
+    if (!set_pt_field(unit, "tsc", 1) || !set_pt_field(unit, "noretcomp", 1))
+        return error_set(why_not,
+                         "the kernel's Intel PT driver lacks the tsc or noretcomp setting");
+    configure_pt_timing(unit);
+    trace_host_identify(&unit->format);
+    return trace_decoder_load(TRACE_PT, why_not);
+}
+
+static bool refuse_etm(struct error *why_not)
+{
+    return error_set(why_not,
+                     "%sCoreSight traces Arm programs, and this yore records only %s ones; on "
+                     "an Arm machine, use `perf record -e cs_etm//u` and then `yore import`",
+                     read_attribute(ETM_DEVICE, "", "type").text[0]
+                         ? ""
+                         : "this machine offers no " ETM_DEVICE " unit: ",
+                     arch_host()->name);
+}
+
+bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd, struct error *err)
+{
+    struct perf_event_attr attr = {
+        .type = unit->event_type,
+        .size = sizeof attr,
+        .config = unit->config,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+    *fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (*fd >= 0)
+        return true;
+    if (errno == EACCES || errno == EPERM)
+        return error_set(
+            err,
+            "the kernel forbids this user %s; run `sudo sysctl kernel.perf_event_paranoid=2`, "
+            "and in a container allow perf_event_open",
+            unit->title);
+    if (errno == EBUSY)
+        return error_set(err, "%s is in use; stop the other tracer", unit->title);
+    return error_from_errno(err, "cannot start %s", unit->title);
+}
+
+bool trace_unit_find(const char *wanted, struct trace_unit *out, struct error *why_not)
+{
+    if (!strcmp(wanted, "etm"))
+        return refuse_etm(why_not);
+    SCOPED(fd_close) int fd = -1;
+    return configure_pt(out, why_not) && trace_unit_open(out, 0, &fd, why_not);
+}

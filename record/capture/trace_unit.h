@@ -1,0 +1,22 @@
+/* This machine's hardware trace unit, as the kernel offers it through sysfs and perf events. */
+#pragma once
+
+#include "arch/trace.h"
+
+#include <sys/types.h>
+
+struct trace_unit {
+    const char *name; /* as --trace spells it */
+    const char *title;
+    uint32_t event_type;
+    uint64_t config;
+    struct trace_format format;
+};
+
+/* `wanted` is "auto", "pt" or "etm". Tries the unit on this thread. On false, *why_not says what
+ * is lacking and how to get it. */
+MUST_CHECK bool trace_unit_find(const char *wanted, struct trace_unit *out, struct error *why_not);
+
+/* A disabled event that traces one thread's user code. The caller closes *fd. */
+MUST_CHECK bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd,
+                                struct error *err);

@@ -1,0 +1,393 @@
+/*
+ * A software trace unit: preloaded into yore, it stands in for the kernel's Intel PT driver.
+ *
+ * It answers perf_event_open, and fills rings of the kernel's layout. To learn what a thread does,
+ * it turns the tracer's requests to let the thread run into single steps, and hides their traps.
+ *
+ * SOFT_UNIT_SYSFS    the folder that stands for /sys/bus/event_source/devices
+ * SOFT_UNIT_RING     the largest AUX ring that may be mapped
+ * SOFT_UNIT_REFUSE   an errno for perf_event_open; with SOFT_UNIT_GRANT, only after that many calls
+ * SOFT_UNIT_LIE      an address: the first conditional branch there is reported wrongly
+ * SOFT_UNIT_OVERFLOW an address: the first time there, the unit drops some packets
+ * SOFT_UNIT_STALL    an address: the first time there, the ring is found full
+ * SOFT_UNIT_COUNT    an address: each time there, a byte is added to the file "count"
+ */
+#include "soft_pt.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#define DEVICES "/sys/bus/event_source/devices"
+#define PAGE 4096
+#define STEPS_DROPPED 50
+#define STEPS_A_TURN 64
+
+/* As the test's sysfs tree describes them: pt, cyc, mtc, tsc, noretcomp and branch; mtc_period 3,
+ * cyc_thresh 8 and psb_period 2, the nearest to yore's wishes that the capabilities allow. */
+#define EVENT_TYPE 42
+#define CONFIG (0x2e03 | 3 << 14 | 8 << 19 | 2 << 24)
+
+static struct {
+    const char *sysfs;
+    uint64_t ring, refuse, grant, lie, overflow, stall, count;
+    int count_fd;
+} settings;
+
+static struct event {
+    int fd; /* 0 in a free entry */
+    pid_t tid;
+    bool enabled;
+    struct soft_pt pt;
+    unsigned dropping;
+
+    struct perf_event_mmap_page *control;
+    size_t record_bytes;
+    uint8_t *packets;
+    uint64_t head;
+
+    bool in_kernel_event; /* its last stop was in the middle of clone, exec or exit */
+    enum {
+        STILL,
+        LEAVING_KERNEL,
+        STEPPING,
+        CALLING_KERNEL
+    } motion;
+    int request; /* the tracer's */
+    struct soft_instruction instruction;
+} events[64];
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+    return getenv(name) ? strtoull(getenv(name), NULL, 0) : otherwise;
+}
+
+__attribute__((constructor)) static void read_settings(void)
+{
+    settings.sysfs = getenv("SOFT_UNIT_SYSFS");
+    settings.ring = setting("SOFT_UNIT_RING", 1 << 20);
+    settings.refuse = setting("SOFT_UNIT_REFUSE", 0);
+    settings.grant = setting("SOFT_UNIT_GRANT", 0);
+    settings.lie = setting("SOFT_UNIT_LIE", 0);
+    settings.overflow = setting("SOFT_UNIT_OVERFLOW", 0);
+    settings.stall = setting("SOFT_UNIT_STALL", 0);
+    settings.count = setting("SOFT_UNIT_COUNT", 0);
+    if (settings.count)
+        settings.count_fd = open("count", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    unsetenv("LD_PRELOAD");
+}
+
+#define FIND_EVENT(condition)                                      \
+    ({                                                             \
+        struct event *event = events;                              \
+        while (event < events + 64 && !(event->fd && (condition))) \
+            event++;                                               \
+        event < events + 64 ? event : NULL;                        \
+    })
+
+/* What the kernel does when the thread is switched out, or the ring is half full. */
+static void publish(struct event *event, uint64_t flags)
+{
+    struct perf_event_mmap_page *control = event->control;
+    uint64_t size = event->head - control->aux_head;
+    if (!size && !flags)
+        return;
+    uint64_t record[] = {PERF_RECORD_AUX | 32ull << 48, control->aux_head, size, flags};
+    while (control->data_head - __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) >=
+           event->record_bytes)
+        usleep(100);
+    memcpy((char *)control + PAGE + control->data_head % event->record_bytes, record,
+           sizeof record);
+    __atomic_store_n(&control->aux_head, event->head, __ATOMIC_RELEASE);
+    __atomic_store_n(&control->data_head, control->data_head + sizeof record, __ATOMIC_RELEASE);
+    if (flags || event->head - control->aux_tail >= control->aux_size / 2 ||
+        control->data_head - control->data_tail >= event->record_bytes / 2)
+        eventfd_write(event->fd, 1);
+}
+
+/* Unlike a CPU it waits for room, so that a loaded machine loses nothing. */
+static void write_packets(void *context, const uint8_t *bytes, size_t size)
+{
+    struct event *event = context;
+    struct perf_event_mmap_page *control = event->control;
+    for (size_t i = 0; i < size && event->enabled; i++) {
+        while (event->head - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) ==
+               control->aux_size)
+            usleep(100);
+        event->packets[event->head++ % control->aux_size] = bytes[i];
+        if (event->head - control->aux_head == control->aux_size / 2 ||
+            event->head - control->aux_tail == control->aux_size)
+            publish(event, 0);
+    }
+}
+
+static uint64_t read_ticks(void)
+{
+    return __rdtsc();
+}
+
+static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu)
+{
+    bool as_described = attr->type == EVENT_TYPE && attr->config == CONFIG && cpu == -1 &&
+                        attr->exclude_kernel && attr->exclude_hv && !attr->inherit;
+    errno = !as_described ? EINVAL : settings.grant ? 0 : settings.refuse;
+    settings.grant -= settings.grant > 0;
+    if (errno)
+        return -1;
+    struct event *event = events;
+    while (event->fd)
+        event++;
+    *event = (struct event){eventfd(0, EFD_CLOEXEC),
+                            tid,
+                            !attr->disabled,
+                            {write_packets, event, read_ticks, 1024, false, true}};
+    return event->fd;
+}
+
+long syscall(long number, ...)
+{
+    long a[6];
+    va_list arguments;
+    va_start(arguments, number);
+    for (int i = 0; i < 6; i++)
+        a[i] = va_arg(arguments, long);
+    va_end(arguments);
+    if (number == SYS_perf_event_open)
+        return open_event((void *)a[0], (pid_t)a[1], (int)a[2]);
+    return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+int open(const char *path, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = va_arg(arguments, mode_t);
+    va_end(arguments);
+    char moved[4096];
+    if (strncmp(path, DEVICES, strlen(DEVICES)) == 0) {
+        snprintf(moved, sizeof moved, "%s%s", settings.sysfs, path + strlen(DEVICES));
+        path = moved;
+    }
+    return openat(AT_FDCWD, path, flags, mode);
+}
+
+int close(int fd)
+{
+    struct event *event = FIND_EVENT(event->fd == fd);
+    if (event)
+        event->fd = 0;
+    return REAL(close)(fd);
+}
+
+void *mmap(void *address, size_t size, int access, int flags, int fd, off_t offset)
+{
+    struct event *event = FIND_EVENT(event->fd == fd);
+    if (!event)
+        return mmap64(address, size, access, flags, fd, offset);
+    size_t ring = offset ? size : size - PAGE;
+    bool agreed = !offset || (event->control->aux_offset == (uint64_t)offset &&
+                              event->control->aux_size == size);
+    errno = (ring & (ring - 1)) || !agreed || !(access & PROT_WRITE) ? EINVAL
+            : offset && size > settings.ring                         ? EPERM
+                                                                     : 0;
+    if (errno)
+        return MAP_FAILED;
+    void *memory = mmap64(NULL, size, access, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (offset) {
+        event->packets = memory;
+    } else {
+        event->control = memory;
+        event->record_bytes = ring;
+    }
+    return memory;
+}
+
+int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    struct event *event = FIND_EVENT(event->fd == fd);
+    if (!event)
+        return REAL(ioctl)(fd, request, argument);
+    event->enabled = request == PERF_EVENT_IOC_ENABLE;
+    return 0;
+}
+
+static long real_ptrace(long request, pid_t tid, void *address, void *data)
+{
+    static __typeof__(ptrace) *real;
+    real = real ? real : REAL(ptrace);
+    return real(request, tid, address, data);
+}
+
+static struct user_regs_struct registers_of(pid_t tid)
+{
+    struct user_regs_struct registers = {0};
+    real_ptrace(PTRACE_GETREGS, tid, NULL, &registers);
+    return registers;
+}
+
+static bool first_time_at(uint64_t *wanted, uint64_t address)
+{
+    bool hit = *wanted == address;
+    *wanted = hit ? 0 : *wanted;
+    return hit;
+}
+
+static void note_executed(struct event *event, uint64_t next)
+{
+    const struct soft_instruction *instruction = &event->instruction;
+    if (next == instruction->address && instruction->category == ZYDIS_CATEGORY_STRINGOP)
+        return;
+    if (instruction->address == settings.count && write(settings.count_fd, "", 1) != 1)
+        abort();
+    if (first_time_at(&settings.stall, instruction->address)) {
+        publish(event, PERF_AUX_FLAG_TRUNCATED);
+        event->enabled = false;
+    }
+    if (first_time_at(&settings.overflow, instruction->address))
+        event->dropping = STEPS_DROPPED;
+    soft_pt_enter(&event->pt, instruction->address);
+    if (!event->dropping)
+        soft_pt_step(&event->pt, instruction, next,
+                     first_time_at(&settings.lie, instruction->address));
+    else if (!--event->dropping)
+        soft_pt_overflow(&event->pt, next);
+}
+
+static long set_going(struct event *event, long signal)
+{
+    struct __ptrace_syscall_info call = {0};
+    real_ptrace(PTRACE_GET_SYSCALL_INFO, event->tid, (void *)sizeof call, &call);
+    struct user_regs_struct registers = registers_of(event->tid);
+    bool restarts =
+        (long)registers.orig_rax >= 0 && (long)registers.rax >= -516 && (long)registers.rax <= -512;
+    long request = event->request;
+    event->motion = STILL;
+    if (!event->enabled) {
+        /* It runs freely. */
+    } else if (event->in_kernel_event || call.op == PTRACE_SYSCALL_INFO_ENTRY ||
+               call.op == PTRACE_SYSCALL_INFO_SECCOMP) {
+        event->motion = request == PTRACE_CONT ? LEAVING_KERNEL : STILL;
+        request = request == PTRACE_CONT ? PTRACE_SYSCALL : request;
+    } else if (!restarts || signal) {
+        event->instruction = soft_instruction_at(event->tid, registers.rip);
+        bool calls_kernel = event->instruction.category == ZYDIS_CATEGORY_SYSCALL && !signal;
+        event->motion = calls_kernel ? CALLING_KERNEL : STEPPING;
+        request = calls_kernel ? request : PTRACE_SINGLESTEP;
+    }
+    return real_ptrace(request, event->tid, NULL, (void *)signal);
+}
+
+/* Encodes what led to a stop. True if the stop is of our making, and not for the tracer to see. */
+static bool take_stop(struct event *event, int status)
+{
+    siginfo_t info = {0};
+    if (status >> 8 == SIGTRAP)
+        real_ptrace(PTRACE_GETSIGINFO, event->tid, NULL, &info);
+    uint64_t pc = registers_of(event->tid).rip;
+    bool stepped = event->motion == STEPPING && info.si_code == TRAP_TRACE;
+    bool entered_handler = event->motion == STEPPING && info.si_code == SIGTRAP;
+    bool trapped = event->motion >= STEPPING && !entered_handler && pc == event->instruction.end &&
+                   pc != event->instruction.address;
+    if (stepped || trapped)
+        note_executed(event, pc);
+    bool ours = event->motion == LEAVING_KERNEL
+                    ? status >> 8 == (SIGTRAP | 0x80)
+                    : (stepped || entered_handler) && event->request != PTRACE_SINGLESTEP;
+    int kind = status >> 16;
+    event->in_kernel_event = kind && kind != PTRACE_EVENT_STOP && kind != PTRACE_EVENT_SECCOMP;
+    event->motion = STILL;
+    if (!ours) {
+        soft_pt_interrupt(&event->pt, pc);
+        publish(event, 0);
+    }
+    return ours;
+}
+
+static pid_t real_waitpid(pid_t pid, int *status, int options)
+{
+    return wait4(pid, status, options, NULL);
+}
+
+/* Waits until a thread that we set going stops, and takes the stop if it may be ours. True if it
+ * was. */
+static bool await_own_stop(struct event *event)
+{
+    siginfo_t info;
+    int status;
+    while (REAL(waitid)(P_PID, event->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0)
+        if (errno != EINTR)
+            return false;
+    status = info.si_status << 8 | 0x7f;
+    return info.si_code == CLD_TRAPPED && take_stop(event, status) &&
+           real_waitpid(event->tid, &status, __WALL) > 0;
+}
+
+long ptrace(enum __ptrace_request request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    pid_t tid = va_arg(arguments, pid_t);
+    void *address = va_arg(arguments, void *);
+    void *data = va_arg(arguments, void *);
+    va_end(arguments);
+    struct event *event = FIND_EVENT(event->tid == tid);
+    if (event &&
+        (request == PTRACE_CONT || request == PTRACE_SYSCALL || request == PTRACE_SINGLESTEP)) {
+        event->request = request;
+        return set_going(event, (long)data);
+    }
+    /* An interrupt must not overtake the trap of a step. */
+    bool paused =
+        event && request == PTRACE_INTERRUPT && event->motion == STEPPING && await_own_stop(event);
+    long result = real_ptrace(request, tid, address, data);
+    if (paused)
+        set_going(event, 0);
+    return result;
+}
+
+int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
+{
+    struct event *event = type == P_PID ? FIND_EVENT(event->tid == (pid_t)id) : NULL;
+    while (event && event->motion != STILL && await_own_stop(event))
+        set_going(event, 0);
+    return REAL(waitid)(type, id, info, options);
+}
+
+/* It returns now and then as if interrupted, because the tracer's alarm may ring between two waits.
+ */
+pid_t waitpid(pid_t pid, int *out, int options)
+{
+    for (int steps = 0; steps < STEPS_A_TURN; steps++) {
+        int status = 0;
+        pid_t tid = real_waitpid(pid, &status, options);
+        struct event *event = tid > 0 && WIFSTOPPED(status) ? FIND_EVENT(event->tid == tid) : NULL;
+        if (!event || !take_stop(event, status)) {
+            if (out)
+                *out = status;
+            return tid;
+        }
+        set_going(event, 0);
+    }
+    errno = EINTR;
+    return -1;
+}

@@ -1,0 +1,51 @@
+/* Two threads, a signal and a spin-wait whose every lap leaves the whole state as it was. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile int released;
+volatile long total;
+
+static void release(int signal)
+{
+    released = signal;
+}
+
+static void *wake_later(void *unused)
+{
+    nanosleep(&(struct timespec){0, 30 * 1000 * 1000}, NULL);
+    kill(getpid(), SIGUSR1);
+    return unused;
+}
+
+__attribute__((noinline)) static void work(long rounds)
+{
+    __asm__ volatile(".globl work_lap, work_branch\n"
+                     "work_lap: add %0, total(%%rip)\n"
+                     "dec %0\n"
+                     "work_branch: jnz work_lap\n"
+                     "jz 1f\n"
+                     "1:"
+                     : "+r"(rounds)
+                     :
+                     : "cc", "memory");
+}
+
+int main(void)
+{
+    signal(SIGUSR1, release);
+    pthread_t thread;
+    pthread_create(&thread, NULL, wake_later, NULL);
+    __asm__ volatile(".globl spin_lap\n"
+                     "spin_lap: cmpl $0, %0\n"
+                     "je spin_lap"
+                     :
+                     : "m"(released)
+                     : "cc");
+    pthread_join(thread, NULL);
+    work(1000);
+    printf("%ld\n", total); /* the total is whole */
+    return 0;
+}
