@@ -28,11 +28,14 @@ static bool export_path(const char *variable, const char *path, struct error *er
 
 static void put_connection(const struct debugger_launch *launch, struct buffer *script)
 {
+    buffer_printf(script, "set sysroot %s\n", launch->local_libraries ? "" : "target:");
     buffer_printf(script,
                   "define yore-connect\n"
                   "target extended-remote | exec \"$YORE_PROGRAM\" serve \"$YORE_RECORDING\" "
                   "--stdio --quiet --at " POSITION_FORMAT,
                   POSITION_ARGS(launch->at));
+    if (launch->local_libraries)
+        buffer_printf(script, " --local-libraries");
     if (launch->pid)
         buffer_printf(script, " --pid %d", launch->pid);
     if (launch->jobs)

@@ -1,6 +1,5 @@
 # What `yore replay` teaches GDB before it connects. debugger.py adds what needs Python.
 
-set sysroot target:
 set non-stop off
 # Opening a place takes a replay, which a loaded machine may not finish in the default 2 s.
 set remotetimeout 600
@@ -19,8 +18,8 @@ end
 define yore-refresh
   monitor refresh
   maintenance flush register-cache
-  yore-jumped
   with scheduler-locking off -- continue
+  yore-jumped
 end
 document yore-refresh
 Bring GDB up to date after a "monitor" command has moved in time.

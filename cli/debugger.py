@@ -1,6 +1,8 @@
 """What `yore replay` teaches a GDB that has Python, after debugger.gdb."""
 
-import os
+import glob
+import importlib
+import sys
 
 import gdb
 
@@ -39,24 +41,20 @@ class YoreCalls:
             gdb.execute("yore-discard")
 
 
-def yore_load_printers(objfile):
-    """GDB loads no script for a remote file. Run the one that this machine has for its name."""
-    if not objfile.filename.startswith("target:/"):
-        return
-    path = os.path.realpath(objfile.filename[len("target:"):])
-    script = os.path.dirname(gdb.PYTHONDIR) + "/auto-load" + path + "-gdb.py"
-    if gdb.parameter("auto-load python-scripts") and os.path.isfile(script):
-        original, gdb.current_objfile = gdb.current_objfile, lambda: objfile
-        try:
-            with open(script, "rb") as source:
-                exec(compile(source.read(), script, "exec"), {"gdb": gdb})
-        finally:
-            gdb.current_objfile = original
+def yore_load_printers(event):
+    """GDB loads no script for a remote file, so a stored libstdc++ gets this machine's printers."""
+    name = event.new_objfile.filename or ""
+    folders = glob.glob("/usr/share/gcc*/python")
+    if name.startswith("target:") and "/libstdc++.so" in name and folders:
+        sys.path.append(max(folders))
+        printers = importlib.import_module("libstdcxx.v6")
+        printers.register_libstdcxx_printers(event.new_objfile)
 
 
 def yore_connect():
     """GDB would name each file that it reads, and advise against reading them from the target."""
-    for line in gdb.execute("yore-connect", to_string=True).splitlines(keepends=True):
+    output = gdb.execute("with suppress-cli-notifications on -- yore-connect", to_string=True)
+    for line in output.splitlines(keepends=True):
         if line.startswith(("warning: ", "yore: ")) and "File transfers" not in line:
             gdb.write(line, gdb.STDERR)
 
@@ -64,7 +62,7 @@ def yore_connect():
 def yore_start():
     YoreJumped()
     YoreCalls()
-    gdb.events.new_objfile.connect(lambda event: yore_load_printers(event.new_objfile))
+    gdb.events.new_objfile.connect(yore_load_printers)
     yore_connect()
 
 

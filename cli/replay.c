@@ -1,5 +1,6 @@
 #include "cli/debugger.h"
 #include "cli/subject.h"
+#include "gdbserver/gdbserver.h"
 #include "model/scope.h"
 
 /* Opens the place once here, so that a fault is ours to report and not buried in GDB's output. */
@@ -9,6 +10,7 @@ static bool run_replay(struct invocation *call, struct error *err)
     if (!subject_init_at(&subject, call, err))
         return false;
     struct position at = subject.target->ops->now(subject.target).position;
+    bool local_libraries = gdbserver_loader_is_local(subject.target);
     target_destroy(&subject.target);
 
     struct debugger_launch launch = {
@@ -16,6 +18,7 @@ static bool run_replay(struct invocation *call, struct error *err)
         .pid = call->pid,
         .jobs = call->jobs,
         .at = at,
+        .local_libraries = local_libraries,
         .report_stop = subject.process->end.kind == PROCESS_KILLED &&
                        subject_at(&subject, call).kind == WHERE_END,
         .arguments = call->rest,

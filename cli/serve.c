@@ -12,6 +12,7 @@ struct serve_options {
     bool stdio;
     struct optional_number port;
     const char *socket;
+    bool local_libraries;
     bool quiet;
 };
 
@@ -30,9 +31,9 @@ static void warn(const char *message)
     output_message("%s", message);
 }
 
-static bool serve_client(struct subject *subject, int input, int output, struct error *err)
+static bool serve_client(const struct serve_options *given, struct subject *subject, int input, int output, struct error *err)
 {
-    struct gdbserver_options options = {monitor_commands, monitor_command_count, warn};
+    struct gdbserver_options options = {monitor_commands, monitor_command_count, warn, given->local_libraries};
     return gdbserver_serve(subject->target, input, output, &options, err);
 }
 
@@ -86,7 +87,7 @@ static bool serve_one_by_one(struct invocation *call, struct error *err)
                 return false;
             warn(err->message);
         } else if (!subject_init_at(&subject, call, err) ||
-                   !serve_client(&subject, client, client, err)) {
+                   !serve_client(call->options, &subject, client, client, err)) {
             return false;
         }
     }
@@ -105,7 +106,7 @@ static bool run_serve(struct invocation *call, struct error *err)
     if (!options->quiet)
         tell_of_crash(&subject, call);
     if (options->stdio)
-        return serve_client(&subject, STDIN_FILENO, STDOUT_FILENO, err);
+        return serve_client(options, &subject, STDIN_FILENO, STDOUT_FILENO, err);
 
     /* "The latest" must not come to mean another recording. */
     SCOPED(heap_free) char *path = strdup(recording_path(subject.recording));
@@ -140,6 +141,8 @@ static const struct command serve_command = {
              "listen on this TCP port of 127.0.0.1; 0 takes a free one", UINT16_MAX},
             {"socket", 0, OPTION_PATH, offsetof(struct serve_options, socket), "PATH",
              "listen on this Unix socket", 0},
+            {"local-libraries", 0, OPTION_FLAG, offsetof(struct serve_options, local_libraries), NULL,
+             "for a GDB with no sysroot: let it read unchanged system libraries here", 0},
             {"quiet", 'q', OPTION_FLAG, offsetof(struct serve_options, quiet), NULL,
              "say nothing about the recording on opening it", 0},
             {0},

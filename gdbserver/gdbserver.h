@@ -29,7 +29,14 @@ struct gdbserver_options {
     size_t command_count;
     /* May be NULL. Gets what the protocol has no way to tell the user. */
     void (*warn)(const char *message);
+    /* The client is a GDB on this machine with an empty sysroot. It is sent to its own disk for the
+     * system libraries that are still as recorded: that is quicker, and it loads their scripts. */
+    bool local_libraries;
 };
+
+/* Whether `local_libraries` can be used: such a GDB reads the dynamic loader from its own disk,
+ * whatever it is told. */
+bool gdbserver_loader_is_local(struct target *target);
 
 /*
  * Answers the client until it leaves, from wherever the target's cursor is. The descriptors stay

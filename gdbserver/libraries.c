@@ -124,7 +124,7 @@ static bool is_listed(const struct library_list *list, const struct module *modu
     return false;
 }
 
-static const char *interpreter_name(const struct module *program)
+const char *libraries_interpreter(const struct module *program)
 {
     struct span name = module_section(program, ".interp", NULL);
     return name.size && name.data[name.size - 1] == '\0' ? (const char *)name.data : "";
@@ -154,7 +154,7 @@ static void read_libraries(struct session *session, struct library_list *list)
             (list->program_entry && !module->is_loader) || is_listed(list, module))
             continue;
         add_library(list, (struct library){module, 0, namespace, dynamic_section(module), NULL},
-                    module->is_loader && program ? interpreter_name(program) : "");
+                    module->is_loader && program ? libraries_interpreter(program) : "");
     }
 }
 
@@ -169,7 +169,7 @@ static void put_libraries(struct session *session, struct buffer *out)
     buffer_printf(out, ">");
     VEC_EACH (library, &list.libraries) {
         buffer_clear(&name);
-        files_put_name(&name, library->name);
+        local_files_put_location(session, library->name, library->module, &name);
         buffer_printf(out, "<library name=\"");
         text_put_xml(out, buffer_span(&name));
         buffer_printf(out, "\" lm=\"0x%lx\" l_addr=\"0x%lx\" l_ld=\"0x%lx\" lmid=\"0x%lx\"/>",

@@ -91,7 +91,7 @@ static bool make_executable_name(struct session *session, struct buffer *out)
     struct view *view = session_view(session);
     const struct image *image = view->ops->image(view);
     if (file_id_is_set(image->file))
-        files_put_name(out, image->path);
+        local_files_put_location(session, image->path, NULL, out);
     return true;
 }
 

@@ -191,6 +191,7 @@ static void session_deinit(struct session *session)
     symbols_destroy(&session->symbols);
     connection_deinit(&session->connection);
     buffer_deinit(&session->reply);
+    map_deinit(&session->local_files);
     buffer_deinit(&session->transfer);
 }
 

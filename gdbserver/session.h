@@ -4,6 +4,7 @@
 #include "gdbserver/connection.h"
 #include "gdbserver/gdbserver.h"
 #include "gdbserver/packet.h"
+#include "model/map.h"
 #include "model/symbols.h"
 
 struct session;
@@ -120,6 +121,7 @@ struct session {
     VEC(struct open_file) files;
     VEC(struct bookmark) bookmarks;
     unsigned bookmarks_made;
+    struct map local_files; /* what local_files.c has compared */
     struct buffer transfer; /* the object that qXfer is sending */
 };
 
@@ -214,6 +216,8 @@ struct loader_hook {
 struct loader_hook libraries_hook(struct session *session);
 /* Whether the libraries differ from those that the client was last told of. */
 bool libraries_changed(struct session *session);
+/* What the program calls its dynamic loader, or "". */
+const char *libraries_interpreter(const struct module *program);
 /* The module that the dynamic loader or the program calls by this name, or NULL. */
 const struct module *libraries_find(struct session *session, const char *shown_name);
 
@@ -222,6 +226,12 @@ const struct module *libraries_find(struct session *session, const char *shown_n
 /* Appends a path as the client gets to see it: harmless on a terminal. */
 void files_put_name(struct buffer *out, const char *path);
 bool files_name_matches(const char *shown_name, const char *path);
+
+/* local_files.c */
+
+/* Appends the name under which the client is to open a stored file. `library` may be NULL. */
+void local_files_put_location(struct session *session, const char *path,
+                              const struct module *library, struct buffer *out);
 
 /* proc_files.c */
 

@@ -116,7 +116,7 @@ void stop_reply_halted(struct session *session, int32_t tid)
 static void reply_exec(struct session *session, const struct image *image, int32_t tid)
 {
     SCOPED(buffer_deinit) struct buffer name = {0};
-    files_put_name(&name, image->path);
+    local_files_put_location(session, image->path, NULL, &name);
     /* No registers: GDB reads the target description anew. */
     buffer_printf(&session->reply, "T%02xthread:", signal_to_gdb(SIGTRAP));
     thread_put_id(session, tid, &session->reply);

@@ -1,0 +1,138 @@
+"""`yore serve`: its sockets, and clients that interrupt, misbehave or die."""
+
+import contextlib
+import os
+import re
+import socket
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from debugging import record_tour, stock_gdb
+from harness import TIMEOUT, YORE, build, gdb_values, started
+from remote import Remote, frame, serve
+
+pytestmark = pytest.mark.stub("on")
+
+
+@pytest.fixture
+def crash(record_once):
+    return record_tour(record_once)
+
+
+@pytest.fixture
+def spin(record_once):
+    return record_once(build("debugger/spin.c", "-no-pie"), "100000000")
+
+
+@contextlib.contextmanager
+def listening(recording, *options):
+    """Yields the server, and what follows `target remote`."""
+    with started(YORE, "serve", recording, "-q", *options, stderr=subprocess.PIPE,
+                 text=True) as server:
+        yield server, re.search(r"target remote (.*)", server.stderr.readline())[1]
+
+
+def connect(address):
+    host, port = address.split(":")
+    remote = Remote(socket.create_connection((host, int(port))))
+    remote.handshake()
+    return remote
+
+
+def children(process):
+    return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def break_never_at_tick(remote, recording):
+    """Makes a motion slow: each call of tick() evaluates a condition that is false."""
+    (address,) = gdb_values(recording.gdb("p/x &tick"))
+    assert remote.ask(f"Z0,{address[2:]},1;X3,220027") == "OK"
+
+
+def test_tcp_is_on_loopback_and_each_client_starts_afresh(crash):
+    with listening(crash, "--port", "0") as (_, address):
+        port = int(address.split(":")[1])
+        bound = re.findall(rf"(\w+):{port:04X} \w+:0000 0A", Path("/proc/net/tcp").read_text())
+        assert bound == ["0100007F"]
+        for _ in range(2):
+            output = stock_gdb(f":{port}", "p head.next", "watch -l head.next", "reverse-continue",
+                               "p head.next == &tail")
+            assert gdb_values(output) == ["(struct node *) 0x4", "1"]
+
+
+def test_tcp_turns_away_another_user(crash):
+    if os.geteuid() != 0:
+        pytest.skip("becoming another user takes root: set YORE_TEST_AS_ROOT=1")
+    with listening(crash, "--port", "0") as (server, address):
+        os.seteuid(1)
+        try:
+            stranger = socket.socket()
+        finally:
+            os.seteuid(0)
+        with stranger:
+            stranger.connect(("127.0.0.1", int(address.split(":")[1])))
+            assert stranger.recv(1) == b""
+        assert "turned away a client of user 1" in server.stderr.readline()
+        assert connect(address).ask("?").startswith("T0b")
+
+
+def test_a_socket_is_its_owners_alone_and_is_removed(crash):
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind("gdb.socket")
+    with listening(crash, "--socket", "gdb.socket") as (server, _):
+        assert stat.S_IMODE(os.stat("gdb.socket").st_mode) == 0o600
+        assert gdb_values(stock_gdb("./gdb.socket", "p head.key")) == ["1"]
+        server.terminate()
+        server.wait(TIMEOUT)
+    assert not os.path.exists("gdb.socket")
+
+
+def test_what_cannot_be_listened_on_is_named_and_left_alone(crash, yore):
+    Path("precious").write_text("data")
+    assert "precious" in yore("serve", crash, "--socket", "precious", status=2).stderr
+    assert Path("precious").read_text() == "data"
+    with listening(crash, "--port", "0") as (_, address):
+        assert "in use" in yore("serve", crash, "--port", address.split(":")[1], status=2).stderr
+    assert "--stdio" in yore("serve", crash, status=2).stderr
+
+
+def test_a_client_that_dies_in_a_long_run_leaves_no_worker(spin):
+    with listening(spin, "--port", "0") as (server, address):
+        remote = connect(address)
+        break_never_at_tick(remote, spin)
+        remote.send("vCont;c")
+        wait_until(lambda: children(server))
+        remote.connection.close()
+        wait_until(lambda: not children(server))
+        assert connect(address).position() == (0, 0)
+
+
+@pytest.mark.parametrize("at, motion", [("start", "vCont;c"), ("end", "bc")])
+def test_ctrl_c_stops_a_long_run_at_a_valid_position(spin, at, motion):
+    with serve(spin, "--at", at) as remote:
+        break_never_at_tick(remote, spin)
+        remote.send(motion)
+        time.sleep(0.2)
+        remote.connection.sendall(b"\x03")
+        assert remote.receive().startswith("T02")
+        position, registers = remote.position(), remote.ask("g")
+    with serve(spin, "--at", "%d:%d" % position) as remote:
+        assert remote.ask("g") == registers
+
+
+def test_a_malformed_packet_is_named_and_the_session_goes_on(crash, yore):
+    packets = frame(b"mzz,1") + b"$g#00" + frame(b"?")
+    result = yore("serve", crash, "--stdio", input=packets.decode())
+    assert re.search(r'"mzz,1": malformed.*\n.*"g": .*wrong checksum', result.stderr)
+    assert re.fullmatch(r"\+\$E\.malformed[^#]*#..-\+\$T0b[^#]*#..", result.stdout)
