@@ -5,19 +5,22 @@
 #include <errno.h>
 #include <stdio.h>
 
-static bool start_watching(struct address_space *space, struct tracee *thread, struct error *err)
+static bool start_watching(struct address_space *space, struct tracee *thread, bool sandboxed,
+                           struct error *err)
 {
     enum dirty_tracker tracker = space->pool->tracker;
+    if (sandboxed && tracker == DIRTY_UFFD)
+        tracker = DIRTY_HASH;
     if (page_watch_init(&space->watch, tracker, thread, err))
         return true;
     if (tracker == DIRTY_HASH || err->number == ESRCH)
         return false;
-    /* This process may be out of descriptors, or in a sandbox of its own. */
+    /* This process may be out of descriptors. */
     page_watch_deinit(&space->watch);
     return page_watch_init(&space->watch, DIRTY_HASH, thread, err);
 }
 
-static bool create_empty(struct memory_pool *pool, struct tracee *thread,
+static bool create_empty(struct memory_pool *pool, struct tracee *thread, bool sandboxed,
                          struct process_writer *writer, struct address_space **out,
                          struct error *err)
 {
@@ -31,7 +34,7 @@ static bool create_empty(struct memory_pool *pool, struct tracee *thread,
         .maps_fd = -1,
         .exposed.new_is_unchanged = true,
     };
-    if (!start_watching(space, thread, err))
+    if (!start_watching(space, thread, sandboxed, err))
         return false;
     if (!VEC_PUSH(&pool->spaces, space))
         return error_no_memory(err);
@@ -39,12 +42,12 @@ static bool create_empty(struct memory_pool *pool, struct tracee *thread,
     return true;
 }
 
-bool address_space_create(struct memory_pool *pool, struct tracee *thread,
+bool address_space_create(struct memory_pool *pool, struct tracee *thread, bool sandboxed,
                           struct process_writer *writer, struct address_space **out,
                           struct error *err)
 {
     SCOPED(address_space_destroy) struct address_space *space = NULL;
-    if (!create_empty(pool, thread, writer, &space, err))
+    if (!create_empty(pool, thread, sandboxed, writer, &space, err))
         return false;
     pool_check(pool, VEC_PUSH(&space->forgotten, ALL_PAGES));
     layout_sync(space, TELL_SNAPSHOT);
@@ -124,7 +127,7 @@ static bool settle_child(struct address_space *child, struct error *err)
     return true;
 }
 
-bool address_space_fork(struct address_space *parent, struct tracee *thread,
+bool address_space_fork(struct address_space *parent, struct tracee *thread, bool sandboxed,
                         struct process_writer *writer, struct address_space **out,
                         struct error *err)
 {
@@ -132,7 +135,7 @@ bool address_space_fork(struct address_space *parent, struct tracee *thread,
     layout_sync(parent, TELL_SNAPSHOT);
     content_collect(parent, false);
     SCOPED(address_space_destroy) struct address_space *child = NULL;
-    if (!pool_status(pool, err) || !create_empty(pool, thread, writer, &child, err))
+    if (!pool_status(pool, err) || !create_empty(pool, thread, sandboxed, writer, &child, err))
         return false;
     if (!copy_state(child, parent))
         return error_no_memory(err);

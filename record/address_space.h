@@ -21,18 +21,19 @@ MUST_CHECK bool memory_pool_create(struct recording_writer *writer, enum dirty_t
                                    struct error *err);
 void memory_pool_destroy(struct memory_pool **pool);
 
-/* Beginning and end. `thread` must accept injected calls; its `memory` must outlive the space. */
+/* Beginning and end. `thread` must accept injected calls; its `memory` must outlive the space.
+ * One that is `sandboxed` by a seccomp filter gets none, since the filter might kill it. */
 
 /* After exec, or on attach. The next snapshot stores everything afresh. */
 MUST_CHECK bool address_space_create(struct memory_pool *pool, struct tracee *thread,
-                                     struct process_writer *writer, struct address_space **out,
-                                     struct error *err);
+                                     bool sandboxed, struct process_writer *writer,
+                                     struct address_space **out, struct error *err);
 /* For a new child at its first stop, before the parent has run on. `writer` was created with
  * `forked_from` the parent's, which needs no fresh snapshot. Name the word of CLONE_CHILD_SETTID to
  * address_space_touch. */
 MUST_CHECK bool address_space_fork(struct address_space *parent, struct tracee *thread,
-                                   struct process_writer *writer, struct address_space **out,
-                                   struct error *err);
+                                   bool sandboxed, struct process_writer *writer,
+                                   struct address_space **out, struct error *err);
 /* Takes every patch out of the program, before a detach. Hidden ranges are the caller's to unmap.
  */
 void address_space_restore(struct address_space *space);

@@ -156,7 +156,8 @@ static bool record_process(struct thread *thread, struct process *parent, struct
         return false;
     tracer->open_writers++;
     process->memory.syscall_site = parent->memory.syscall_site;
-    if (!address_space_fork(parent->space, &thread->tracee, process->writer, &process->space, err))
+    if (!address_space_fork(parent->space, &thread->tracee, process->own_filter, process->writer,
+                            &process->space, err))
         return false;
     if (!stub_inherit(process, parent))
         return error_no_memory(err);

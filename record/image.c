@@ -129,8 +129,8 @@ bool image_open(struct thread *thread, struct error *err)
             return false;
         tracer->open_writers++;
     }
-    return address_space_create(tracer->pool, &thread->tracee, process->writer, &process->space,
-                                err);
+    return address_space_create(tracer->pool, &thread->tracee, process->own_filter, process->writer,
+                                &process->space, err);
 }
 
 /* The vector on the stack follows the arguments and the environment, which each end in NULL. */

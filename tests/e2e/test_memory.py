@@ -15,7 +15,7 @@ from harness import YORE, Recording, build, gdb_values, run, started, yore
 CASES = {
     "anonymous_memory": """stack_growth protecting_fresh_stack program_break remapping
         remapping_neighbours discarding freeing_lazily protecting forking untouched_terabyte
-        listing_descriptors""",
+        forking_in_a_sandbox listing_descriptors""",
     "mapped_files": """writing_under_a_shared_mapping writing_under_a_private_mapping
         writing_a_file_that_seemed_quiet resizing two_views second_view_of_a_quiet_file
         ring_in_a_memfd remapping_files nameless_files large_files""",
@@ -124,3 +124,23 @@ def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly
     assert "saw 7\n" in messages and "table" in messages
     assert any("table" in warning for warning in Recording(Path("run"), None).info()["warnings"])
     assert yore("verify", "run", "--json", status=1).rows[-1]["diverged"] > 0
+
+
+@pytest.mark.parametrize("tracker", ["uffd", "hash"])
+def test_attach_finds_memory_that_has_lost_its_files_and_leaves_all_as_it_was(tracker):
+    require_tracker(tracker)
+    lay_out_files()
+    shutil.copy(build("lived_in_memory", "-O1"), "program")
+    with started("./program", stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        os.remove("program")
+        maps = Path(f"/proc/{process.pid}/maps")
+        before = maps.read_text()
+        for name in ("first", "second"):
+            yore("record", "-o", name, "--dirty", tracker, "-p", process.pid, "--for", "100ms")
+            Recording(Path(name), None).verify()
+        assert maps.read_text() == before
+        process.terminate()
+        assert process.stdout.read() == "cpuid works\n"
+    output = Recording(Path("second"), None).gdb("print/d deleted[1]", "print/d sealed[0]")
+    assert gdb_values(output) == ["1", "42"], output

@@ -2,8 +2,12 @@
 #include "memory_cases.h"
 
 #include <alloca.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 static sigjmp_buf recovery;
 
@@ -166,6 +170,19 @@ static void forking(void)
     show("parent", start, 6 * PAGE);
 }
 
+static void forking_in_a_sandbox(void)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
+    forking();
+}
+
 static void untouched_terabyte(void)
 {
     size_t size = (size_t)1 << 40;
@@ -204,6 +221,7 @@ int main(int argc, char **argv)
         CASE(freeing_lazily),
         CASE(protecting),
         CASE(forking),
+        CASE(forking_in_a_sandbox),
         CASE(untouched_terabyte),
         CASE(listing_descriptors),
     };
