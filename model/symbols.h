@@ -106,6 +106,7 @@ struct site {
     const struct module *module;
     bool inlined;
     bool indirect;           /* an IFUNC: `entry` only picks the implementation */
+    bool continues; /* a part split off from the function */
     const struct die *scope; /* NULL without DWARF */
 };
 
@@ -115,6 +116,12 @@ typedef VEC(struct site) site_list;
  * wildcard; leading namespaces may be left out. System modules yield no inlined copies. */
 MUST_CHECK bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
                                        struct error *err);
+/* All code of the functions that DWARF describes under this name: also the parts that a compiler
+ * split off, which are no calls. */
+MUST_CHECK bool symbols_find_code(struct symbols *symbols, const char *name, site_list *out,
+                                  struct error *err);
+/* The code of a site with DWARF. Add the module's bias to these. */
+size_t site_ranges(const struct site *site, const struct range **out);
 /* `file` is any tail of the path. One site for each function or inlined copy with code for the
  * line; if there is none, for the next line that has code. */
 MUST_CHECK bool symbols_find_line(struct symbols *symbols, const char *file, unsigned line,

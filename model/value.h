@@ -86,6 +86,13 @@ void value_format(const struct value *value, const struct frame *frame, struct b
  * unescaped. False for any other value, or if the text cannot be read. */
 bool value_string(const struct value *value, const struct frame *frame, size_t limit,
                   struct buffer *out);
+/* Copies the first `size` bytes of a known value. False if any of them cannot be had. */
+MUST_CHECK bool value_read_bytes(const struct value *value, const struct frame *frame, void *out,
+                                 size_t size);
+/* Finds the smallest part in which two images of an array or structure differ, and appends to the
+ * three buffers its path ("[3].key") and its two values. False if that part is large. */
+bool value_format_difference(const struct type *type, struct span before, struct span after,
+                             const struct frame *frame, struct buffer out[3]);
 /* Appends a C name such as `struct node *`. */
 void type_format(const struct type *type, struct buffer *out);
 

@@ -227,12 +227,15 @@ bool frame_up_to_user(struct frame *frame)
 {
     struct frame candidate = *frame;
     for (int i = 0; i < USER_SEARCH_FRAMES; i++) {
-        struct place place = frame_place(&candidate);
+        /* Passing over system libraries saves reading their debug information. */
+        const struct module *module = symbols_module_at(frame->symbols, frame_address(&candidate));
+        bool foreign = !module || module_is_system(module);
+        struct place place = foreign ? (struct place){0} : frame_place(&candidate);
         if (place_is_users(&place)) {
             *frame = candidate;
             return true;
         }
-        if (!frame_up(&candidate))
+        if (!(foreign ? frame_unwind(&candidate) : frame_up(&candidate)))
             break;
     }
     return false;

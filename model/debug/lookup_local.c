@@ -58,7 +58,7 @@ bool lookup_in_function(struct symbols *symbols, const char *function, const cha
 {
     SCOPED(vec_deinit) site_list sites = {0};
     struct error ignored;
-    if (!symbols_find_functions(symbols, function, &sites, &ignored))
+    if (!symbols_find_code(symbols, function, &sites, &ignored))
         return false;
     VEC_EACH (site, &sites) {
         const struct die *found = find_variable(site->scope, name, DIE_DEPTH_MAX);

@@ -124,6 +124,32 @@ bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_l
     return true;
 }
 
+bool symbols_find_code(struct symbols *symbols, const char *name, site_list *out, struct error *err)
+{
+    if (!symbols_find_functions(symbols, name, out, err))
+        return false;
+    const struct module *const *modules;
+    size_t count = symbols_modules(symbols, &modules);
+    for (size_t i = 0; i < count; i++) {
+        if (module_is_system(modules[i]))
+            continue;
+        VEC_EACH (function, binary_functions(modules[i]->binary)) {
+            if (!function_name_matches(name, function->name) || is_new_call(modules[i]->binary, function))
+                continue;
+            struct site site = site_of(modules[i], function->name, function->die);
+            site.continues = true;
+            if (!VEC_PUSH(out, site))
+                return error_no_memory(err);
+        }
+    }
+    return true;
+}
+
+size_t site_ranges(const struct site *site, const struct range **out)
+{
+    return die_ranges(site->scope, out);
+}
+
 bool path_matches(const char *path, const char *tail)
 {
     while (strncmp(tail, "./", 2) == 0)

@@ -136,3 +136,13 @@ void value_part(const struct machine *machine, const struct value *whole, const 
     }
     *out = result;
 }
+
+bool value_read_bytes(const struct value *value, const struct frame *frame, void *out, size_t size)
+{
+    if (value->home == HOME_MEMORY && !type_is_scalar(value->type))
+        return view_read(frame->view, value->address, out, size);
+    if (size > VALUE_BYTES || (value->missing & byte_mask(size)))
+        return false;
+    memcpy(out, value->bytes, size);
+    return true;
+}

@@ -13,8 +13,6 @@ static bool evaluate(const struct evaluation *evaluation, struct node *node, str
 static void follow_pointer(const struct evaluation *evaluation, struct value *value)
 {
     const struct machine *machine = &evaluation->machine;
-    if (machine->dependencies)
-        machine->dependencies->pointers = true;
     type_complete(machine->frame->symbols, value->type->target);
     if (value->state == VALUE_KNOWN)
         value_at(machine, value->type->target, (vaddr)value_integer(value), value);

@@ -153,6 +153,8 @@ bool evaluate_name(const struct evaluation *evaluation, struct node *node, struc
                 : global_binding(evaluation, node);
     if (!binding)
         return false;
+    if (evaluation->machine.dependencies)
+        evaluation->machine.dependencies->variables = true;
     if (!is_bare && binding->variable.function)
         return read_from_function(evaluation, node, out);
     read_binding(&evaluation->machine, binding, out);
