@@ -44,3 +44,5 @@ struct place frame_place(const struct frame *frame);
 MUST_CHECK bool frame_cfa(const struct frame *frame, vaddr *out);
 /* Whether this is the kernel's frame between a signal handler and the code that it interrupted. */
 bool frame_is_signal_trampoline(const struct frame *frame);
+/* NULL if the architecture has none. */
+const struct register_info *register_by_dwarf_number(const struct arch *arch, uint64_t number);

@@ -36,7 +36,6 @@ struct program location_at(struct location_list list, vaddr address);
 
 /* frame.c */
 const struct cfi_row *frame_cfi_row(const struct frame *frame);
-const struct register_info *register_by_dwarf_number(const struct arch *arch, uint64_t number);
 /* Fills in the bytes, state and home of `value`, whose type is set. */
 void frame_load_register(const struct frame *frame, const struct register_info *info,
                          struct value *value);

@@ -1,0 +1,72 @@
+#include "replay/query/backtrace.h"
+
+#include "model/scope.h"
+#include "model/value.h"
+
+#define ARGUMENTS_MAX 16
+#define ARGUMENT_TEXT_MAX 80
+
+static void add_arguments(const struct frame *frame, struct pool *pool, struct shown_frame *out)
+{
+    struct argument arguments[ARGUMENTS_MAX];
+    size_t count = frame_arguments(frame, arguments, ARGUMENTS_MAX);
+    struct shown_argument *shown = pool_zeroed(pool, count * sizeof *shown);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    out->arguments = shown;
+    for (size_t i = 0; shown && i < count; i++) {
+        buffer_clear(&text);
+        value_format(&arguments[i].value, frame, &text);
+        if (text.size > ARGUMENT_TEXT_MAX) {
+            text.size = ARGUMENT_TEXT_MAX;
+            buffer_printf(&text, "...");
+        }
+        const char *value = text.failed ? NULL : pool_text(pool, (const char *)text.data, text.size);
+        if (value)
+            shown[out->argument_count++] = (struct shown_argument){arguments[i].name, value};
+    }
+}
+
+static bool add_frame(struct backtrace *backtrace, const struct frame *frame, uint64_t number,
+                      struct pool *pool)
+{
+    struct place place = frame_place(frame);
+    struct shown_frame shown = {.number = number,
+                                .pc = frame->pc,
+                                .spot = spot_of_place(&place),
+                                .inlined = place.inlined,
+                                .is_signal = frame_is_signal_trampoline(frame),
+                                .guessed = frame->guessed};
+    add_arguments(frame, pool, &shown);
+    return VEC_PUSH(&backtrace->frames, shown);
+}
+
+static bool returns_to_nowhere(const struct frame *frame)
+{
+    const struct mapping *mapping = mapping_list_find(frame->view->ops->mappings(frame->view), frame->pc);
+    return frame->after_call && !(mapping && (mapping->access & MAPPING_EXECUTE));
+}
+
+bool backtrace_extend(struct backtrace *backtrace, struct frame frame, struct pool *pool,
+                      struct error *err)
+{
+    struct frame outer[BACKTRACE_OUTER];
+    uint64_t first = max_u64(backtrace->depth, BACKTRACE_INNER);
+    backtrace->damaged_slot = 0;
+    do {
+        if (returns_to_nowhere(&frame)) {
+            backtrace->damaged_slot = frame.pc_slot;
+            break;
+        }
+        if (backtrace->depth >= BACKTRACE_INNER)
+            outer[backtrace->depth % BACKTRACE_OUTER] = frame;
+        else if (!add_frame(backtrace, &frame, backtrace->depth, pool))
+            return error_no_memory(err);
+        backtrace->depth++;
+    } while (frame_up(&frame));
+
+    first = max_u64(first, backtrace->depth - min_u64(backtrace->depth, BACKTRACE_OUTER));
+    for (uint64_t number = first; number < backtrace->depth; number++)
+        if (!add_frame(backtrace, &outer[number % BACKTRACE_OUTER], number, pool))
+            return error_no_memory(err);
+    return true;
+}

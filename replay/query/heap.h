@@ -1,0 +1,39 @@
+/* The life of a heap block, from the calls of malloc, free and their kin. */
+#pragma once
+
+#include "model/debug/pool.h"
+#include "replay/query/query.h"
+
+enum allocator_role {
+    ALLOCATOR_NONE,
+    ALLOCATOR_ALLOCATES,
+    ALLOCATOR_RESIZES,
+    ALLOCATOR_FREES,
+};
+
+/* Whether the frame runs on behalf of the allocator; *function gets the outermost function of it. */
+enum allocator_role allocator_around(const struct frame *frame, struct symbol *function);
+
+struct heap_event {
+    bool is_free;
+    struct instant when; /* of a free's call, or of an allocation's return */
+    int32_t tid;
+    struct spot spot;
+    struct range block; /* of a free, only the start is known */
+};
+
+#define HEAP_EVENTS_MAX 8
+
+struct heap_history {
+    size_t count;
+    struct heap_event events[HEAP_EVENTS_MAX]; /* the latest first */
+};
+
+/*
+ * The allocations and frees of the blocks that held `address`, from `before` back to the allocation
+ * that was under way or done at `since`. Unless `thorough`, it looks only at segments that wrote
+ * near the address, as nearly every such call does. Strings go into `pool`.
+ */
+MUST_CHECK bool heap_history_find(struct query *query, vaddr address, struct position since,
+                                  struct position before, bool thorough, struct pool *pool,
+                                  struct heap_history *out, struct error *err);
