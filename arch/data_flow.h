@@ -33,17 +33,17 @@ struct storage instruction_decider(struct span code, const struct registers *bef
 /* The number of the syscall that a ROLE_SYSCALL makes. */
 uint64_t instruction_syscall_number(const struct registers *before);
 
-struct access {
+struct memory_use {
     struct range range;
     bool is_write;
     struct storage base; /* the registers that the address is made of */
     struct storage index;
 };
 
-#define ACCESSES_MAX 4
+#define MEMORY_USES_MAX 4
 
-size_t instruction_accesses(struct span code, const struct registers *before,
-                            struct access out[ACCESSES_MAX]);
+size_t instruction_memory_uses(struct span code, const struct registers *before,
+                               struct memory_use out[MEMORY_USES_MAX]);
 
 #define DERIVATION_INPUTS_MAX 4
 

@@ -29,7 +29,7 @@ struct dependencies {
     VEC(struct range) memory; /* all that was read, or could not be */
     bool registers;           /* a register was named */
     bool thread;              /* a thread-local was used */
-    bool variables; /* a variable was named */
+    bool variables;           /* a variable was named */
     bool uninitialized;       /* a local was used that holds rubbish until it is first written */
     const char *function;     /* the function whose locals were used, or NULL */
     bool several_functions;   /* and those of others too */

@@ -169,3 +169,17 @@ bool sources_unpack(struct recording *recording, int root, struct error *err)
     }
     return true;
 }
+
+bool sources_read(struct recording *recording, const char *path, struct buffer *out)
+{
+    char name[PATH_MAX + sizeof NAME_PREFIX];
+    snprintf(name, sizeof name, NAME_PREFIX "%s", path);
+    const struct attachment *stored = recording_find_attachment(recording, NULL, 0, name);
+    struct error ignored;
+    struct stat status;
+    if (stored)
+        return recording_read_attachment(recording, stored, out, &ignored);
+    return read_source(path, out, &status) &&
+           (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec <=
+               recording_info(recording)->started_unix_ns;
+}

@@ -14,3 +14,5 @@ void sources_attach(struct recording_writer *writer, const char *directory, uint
 MUST_CHECK bool sources_differ(struct recording *recording, bool *out, struct error *err);
 /* Writes all of them under an empty directory, as if that were the root. */
 MUST_CHECK bool sources_unpack(struct recording *recording, int root, struct error *err);
+/* Appends the stored file; else the one on this machine, unless it has changed since the run. */
+bool sources_read(struct recording *recording, const char *path, struct buffer *out);

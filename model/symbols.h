@@ -106,7 +106,7 @@ struct site {
     const struct module *module;
     bool inlined;
     bool indirect;           /* an IFUNC: `entry` only picks the implementation */
-    bool continues; /* a part split off from the function */
+    bool continues;          /* a part split off from the function */
     const struct die *scope; /* NULL without DWARF */
 };
 

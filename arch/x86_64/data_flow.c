@@ -17,8 +17,8 @@ static void decode(struct span code, const struct registers *before, struct deco
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (ZYAN_FAILED(
-            ZydisDecoderDecodeFull(&decoder, code.data, code.size, &out->instruction, out->operands)))
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &out->instruction,
+                                           out->operands)))
         *out = (struct decoded){0};
     out->before = before ? x86_registers_const(before) : NULL;
 }
@@ -100,7 +100,8 @@ static struct range memory_range(const struct decoded *decoded, const ZydisDecod
     return range_at(downwards ? address + size - total : address, total);
 }
 
-static struct storage operand_storage(const struct decoded *decoded, const ZydisDecodedOperand *operand)
+static struct storage operand_storage(const struct decoded *decoded,
+                                      const ZydisDecodedOperand *operand)
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return register_storage(operand->reg.value);
@@ -134,7 +135,8 @@ static enum instruction_role role_of(const struct decoded *decoded)
     ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
     if (mnemonic == ZYDIS_MNEMONIC_LEAVE)
         return ROLE_RESTORE;
-    return mnemonic == ZYDIS_MNEMONIC_DIV || mnemonic == ZYDIS_MNEMONIC_IDIV ? ROLE_DIVIDE : ROLE_PLAIN;
+    return mnemonic == ZYDIS_MNEMONIC_DIV || mnemonic == ZYDIS_MNEMONIC_IDIV ? ROLE_DIVIDE
+                                                                             : ROLE_PLAIN;
 }
 
 enum instruction_role instruction_role(struct span code)
@@ -147,17 +149,21 @@ enum instruction_role instruction_role(struct span code)
 static struct storage overlap(struct storage a, struct storage b)
 {
     struct range both = range_intersect(range_at(a.address, a.size), range_at(b.address, b.size));
-    return (struct storage){a.in_memory, both.start, a.in_memory == b.in_memory ? range_size(both) : 0};
+    return (struct storage){a.in_memory, both.start,
+                            a.in_memory == b.in_memory ? range_size(both) : 0};
 }
 
 /* Writing 32 bits of an integer register clears the other 32. */
-static struct storage written_storage(const struct decoded *decoded, const ZydisDecodedOperand *operand)
+static struct storage written_storage(const struct decoded *decoded,
+                                      const ZydisDecodedOperand *operand)
 {
-    struct storage storage = is_written(operand) ? operand_storage(decoded, operand) : (struct storage){0};
+    struct storage storage =
+        is_written(operand) ? operand_storage(decoded, operand) : (struct storage){0};
     if (!storage.in_memory && storage.size == sizeof(uint32_t))
         storage.size = sizeof(uint64_t);
     /* movss and the like leave the rest of a vector register alone, or clear it. */
-    if (!storage.in_memory && storage.size > sizeof(uint64_t) && operand->size / 8U < storage.size &&
+    if (!storage.in_memory && storage.size > sizeof(uint64_t) &&
+        operand->size / 8U < storage.size &&
         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_MOVHPS &&
         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_MOVHPD &&
         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_MOVLHPS)
@@ -165,7 +171,8 @@ static struct storage written_storage(const struct decoded *decoded, const Zydis
     return storage;
 }
 
-static const ZydisDecodedOperand *find_destination(const struct decoded *decoded, struct storage wanted)
+static const ZydisDecodedOperand *find_destination(const struct decoded *decoded,
+                                                   struct storage wanted)
 {
     for (size_t i = 0; i < decoded->instruction.operand_count; i++)
         if (overlap(written_storage(decoded, &decoded->operands[i]), wanted).size)
@@ -175,7 +182,8 @@ static const ZydisDecodedOperand *find_destination(const struct decoded *decoded
 
 static bool syscall_sets(const struct decoded *decoded, struct storage wanted)
 {
-    return role_of(decoded) == ROLE_SYSCALL && overlap(register_storage(ZYDIS_REGISTER_RAX), wanted).size;
+    return role_of(decoded) == ROLE_SYSCALL &&
+           overlap(register_storage(ZYDIS_REGISTER_RAX), wanted).size;
 }
 
 bool instruction_writes_register(struct span code, struct storage wanted)
@@ -204,18 +212,18 @@ struct storage instruction_decider(struct span code, const struct registers *bef
     }
 }
 
-size_t instruction_accesses(struct span code, const struct registers *before,
-                            struct access out[ACCESSES_MAX])
+size_t instruction_memory_uses(struct span code, const struct registers *before,
+                               struct memory_use out[MEMORY_USES_MAX])
 {
     struct decoded decoded;
     decode(code, before, &decoded);
     size_t count = 0;
-    for (size_t i = 0; i < decoded.instruction.operand_count && count < ACCESSES_MAX; i++) {
+    for (size_t i = 0; i < decoded.instruction.operand_count && count < MEMORY_USES_MAX; i++) {
         const ZydisDecodedOperand *operand = &decoded.operands[i];
         if (is_memory(operand))
-            out[count++] = (struct access){memory_range(&decoded, operand), is_written(operand),
-                                           register_storage(operand->mem.base),
-                                           register_storage(operand->mem.index)};
+            out[count++] = (struct memory_use){memory_range(&decoded, operand), is_written(operand),
+                                               register_storage(operand->mem.base),
+                                               register_storage(operand->mem.index)};
     }
     return count;
 }
@@ -239,19 +247,23 @@ static bool carries_data(const struct decoded *decoded, const ZydisDecodedOperan
         return category != ZYDIS_CATEGORY_STRINGOP || !is_written(operand);
     if (ZydisRegisterGetClass(operand->reg.value) == ZYDIS_REGCLASS_FLAGS)
         return category == ZYDIS_CATEGORY_SETCC ||
-               (!is_written(operand) && category != ZYDIS_CATEGORY_CMOV && category != ZYDIS_CATEGORY_STRINGOP);
+               (!is_written(operand) && category != ZYDIS_CATEGORY_CMOV &&
+                category != ZYDIS_CATEGORY_STRINGOP);
     if (operand->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN)
         return true;
     if (category == ZYDIS_CATEGORY_STRINGOP)
-        return register_storage(operand->reg.value).address == REGISTER_AT(gpr[X86_RAX]) && !is_written(operand);
-    return operand->reg.value != ZYDIS_REGISTER_RSP && decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LEAVE;
+        return register_storage(operand->reg.value).address == REGISTER_AT(gpr[X86_RAX]) &&
+               !is_written(operand);
+    return operand->reg.value != ZYDIS_REGISTER_RSP &&
+           decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LEAVE;
 }
 
 static void add_inputs(const struct decoded *decoded, struct derivation *out)
 {
     for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
-        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN) {
             add_input(out, register_storage(operand->mem.base));
             add_input(out, register_storage(operand->mem.index));
         } else if (carries_data(decoded, operand)) {
@@ -264,9 +276,10 @@ static void add_inputs(const struct decoded *decoded, struct derivation *out)
 static bool cancels_itself(const struct decoded *decoded)
 {
     static const ZydisMnemonic mnemonics[] = {
-        ZYDIS_MNEMONIC_XOR,    ZYDIS_MNEMONIC_SUB,     ZYDIS_MNEMONIC_PXOR,    ZYDIS_MNEMONIC_XORPS,
-        ZYDIS_MNEMONIC_XORPD,  ZYDIS_MNEMONIC_VPXOR,   ZYDIS_MNEMONIC_VPXORD,  ZYDIS_MNEMONIC_VPXORQ,
-        ZYDIS_MNEMONIC_VXORPS, ZYDIS_MNEMONIC_VXORPD,  ZYDIS_MNEMONIC_PCMPEQD, ZYDIS_MNEMONIC_VPCMPEQD,
+        ZYDIS_MNEMONIC_XOR,    ZYDIS_MNEMONIC_SUB,     ZYDIS_MNEMONIC_PXOR,
+        ZYDIS_MNEMONIC_XORPS,  ZYDIS_MNEMONIC_XORPD,   ZYDIS_MNEMONIC_VPXOR,
+        ZYDIS_MNEMONIC_VPXORD, ZYDIS_MNEMONIC_VPXORQ,  ZYDIS_MNEMONIC_VXORPS,
+        ZYDIS_MNEMONIC_VXORPD, ZYDIS_MNEMONIC_PCMPEQD, ZYDIS_MNEMONIC_VPCMPEQD,
     };
     size_t count = decoded->instruction.operand_count_visible;
     const ZydisDecodedOperand *last = &decoded->operands[count > 2 ? count - 2 : 0];
@@ -279,7 +292,8 @@ static bool cancels_itself(const struct decoded *decoded)
     return false;
 }
 
-static bool is_address_of_something(const struct decoded *decoded, const struct derivation *derivation)
+static bool is_address_of_something(const struct decoded *decoded,
+                                    const struct derivation *derivation)
 {
     const ZydisDecodedOperandMem *memory = &decoded->operands[1].mem;
     if (derivation->input_count == 1 && !derivation->inputs[0].in_memory &&
@@ -290,7 +304,8 @@ static bool is_address_of_something(const struct decoded *decoded, const struct 
     /* Below a frame pointer lie the locals. */
     uint64_t frame_size = decoded->before->gpr[X86_RBP] - decoded->before->gpr[X86_RSP];
     return memory->base == ZYDIS_REGISTER_RIP ||
-           (memory->base == ZYDIS_REGISTER_RBP && memory->disp.value < 0 && frame_size < UINT32_MAX);
+           (memory->base == ZYDIS_REGISTER_RBP && memory->disp.value < 0 &&
+            frame_size < UINT32_MAX);
 }
 
 static bool mnemonic_has(const struct decoded *decoded, const char *part)
@@ -300,8 +315,8 @@ static bool mnemonic_has(const struct decoded *decoded, const char *part)
 
 static bool rearranges(const struct decoded *decoded)
 {
-    static const char *const parts[] = {"mov",   "xchg", "unpck", "shuf",    "insr", "extr",
-                                        "blend", "perm", "align", "insert",  "min",  "max",
+    static const char *const parts[] = {"mov",   "xchg", "unpck", "shuf",     "insr", "extr",
+                                        "blend", "perm", "align", "insert",   "min",  "max",
                                         "srldq", "stos", "slldq", "broadcast"};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (mnemonic_has(decoded, parts[i]))
@@ -318,7 +333,8 @@ static bool copies_in_order(const struct decoded *decoded)
     if (category == ZYDIS_CATEGORY_DATAXFER)
         return !mnemonic_has(decoded, "movh") && !mnemonic_has(decoded, "movlh") &&
                !mnemonic_has(decoded, "dup") && !mnemonic_has(decoded, "be") &&
-               !mnemonic_has(decoded, "msk") && !mnemonic_has(decoded, "swap") && !mnemonic_has(decoded, "pmov");
+               !mnemonic_has(decoded, "msk") && !mnemonic_has(decoded, "swap") &&
+               !mnemonic_has(decoded, "pmov");
     return category == ZYDIS_CATEGORY_PUSH || role_of(decoded) == ROLE_RESTORE ||
            decoded->instruction.mnemonic == ZYDIS_MNEMONIC_CDQE;
 }
@@ -361,7 +377,8 @@ struct derivation instruction_derive(struct span code, const struct registers *b
     decode(code, before, &decoded);
     const ZydisDecodedOperand *operand = find_destination(&decoded, wanted);
     if (!operand)
-        return (struct derivation){.kind = syscall_sets(&decoded, wanted) ? DERIVED_OUTSIDE : DERIVED_NOT,
+        return (struct derivation){.kind = syscall_sets(&decoded, wanted) ? DERIVED_OUTSIDE
+                                                                          : DERIVED_NOT,
                                    .written = wanted};
     struct storage destination = written_storage(&decoded, operand);
     struct derivation out = {.kind = DERIVED_COMPUTED, .written = overlap(destination, wanted)};

@@ -134,7 +134,8 @@ bool symbols_find_code(struct symbols *symbols, const char *name, site_list *out
         if (module_is_system(modules[i]))
             continue;
         VEC_EACH (function, binary_functions(modules[i]->binary)) {
-            if (!function_name_matches(name, function->name) || is_new_call(modules[i]->binary, function))
+            if (!function_name_matches(name, function->name) ||
+                is_new_call(modules[i]->binary, function))
                 continue;
             struct site site = site_of(modules[i], function->name, function->die);
             site.continues = true;

@@ -231,16 +231,19 @@ bool value_format_difference(const struct type *type, struct span before, struct
                              const struct frame *frame, struct buffer out[3])
 {
     struct range differing = {0, min_u64(before.size, after.size)};
-    while (differing.start < differing.end && before.data[differing.start] == after.data[differing.start])
+    while (differing.start < differing.end &&
+           before.data[differing.start] == after.data[differing.start])
         differing.start++;
-    while (differing.start < differing.end && before.data[differing.end - 1] == after.data[differing.end - 1])
+    while (differing.start < differing.end &&
+           before.data[differing.end - 1] == after.data[differing.end - 1])
         differing.end--;
     uint64_t offset = 0;
     for (unsigned depth = 0; !type_is_scalar(type); depth++) {
         struct member part;
         size_t path_size = out[0].size;
         if (range_size(differing) == 0 || depth == DIE_DEPTH_MAX ||
-            !find_part(type, (struct range){differing.start - offset, differing.end - offset}, &part, &out[0])) {
+            !find_part(type, (struct range){differing.start - offset, differing.end - offset},
+                       &part, &out[0])) {
             out[0].size = path_size;
             break;
         }

@@ -20,7 +20,8 @@ static void add_arguments(const struct frame *frame, struct pool *pool, struct s
             text.size = ARGUMENT_TEXT_MAX;
             buffer_printf(&text, "...");
         }
-        const char *value = text.failed ? NULL : pool_text(pool, (const char *)text.data, text.size);
+        const char *value =
+            text.failed ? NULL : pool_text(pool, (const char *)text.data, text.size);
         if (value)
             shown[out->argument_count++] = (struct shown_argument){arguments[i].name, value};
     }
@@ -42,7 +43,8 @@ static bool add_frame(struct backtrace *backtrace, const struct frame *frame, ui
 
 static bool returns_to_nowhere(const struct frame *frame)
 {
-    const struct mapping *mapping = mapping_list_find(frame->view->ops->mappings(frame->view), frame->pc);
+    const struct mapping *mapping =
+        mapping_list_find(frame->view->ops->mappings(frame->view), frame->pc);
     return frame->after_call && !(mapping && (mapping->access & MAPPING_EXECUTE));
 }
 

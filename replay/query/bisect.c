@@ -108,7 +108,8 @@ static bool halve_steps(struct search *search, uint64_t down_to, struct error *e
     if (!timeline_check(search->query->timeline, search->low.segment, &report, err))
         return false;
     if (report.divergence)
-        return error_set(err, "the condition becomes true in segment %lu, which cannot be replayed: %s",
+        return error_set(err,
+                         "the condition becomes true in segment %lu, which cannot be replayed: %s",
                          report.segment, report.divergence);
     for (;;) {
         struct position low = search->low;
@@ -188,7 +189,8 @@ bool bisect(struct query *query, const struct bisect_request *request, enum bise
             struct error *err)
 {
     SCOPED(search_deinit)
-    struct search search = {.query = query, .request = request, .low = request->from, .high = request->to};
+    struct search search = {
+        .query = query, .request = request, .low = request->from, .high = request->to};
     if (request->condition && !parse_condition(&search, err))
         return false;
     bool has_true = false;

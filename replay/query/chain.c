@@ -48,7 +48,8 @@ bool chain_add(struct chain *chain, struct link link, struct error *err, const c
 static bool has_link(const struct chain *chain, const struct link *wanted)
 {
     VEC_EACH (link, &chain->links)
-        if (link->kind == wanted->kind && position_compare(link->when.position, wanted->when.position) == 0)
+        if (link->kind == wanted->kind &&
+            position_compare(link->when.position, wanted->when.position) == 0)
             return true;
     return false;
 }
@@ -56,16 +57,18 @@ static bool has_link(const struct chain *chain, const struct link *wanted)
 bool chain_add_heap_events(struct chain *chain, const struct heap_history *history, size_t first,
                            size_t end, struct error *err)
 {
-    for (const struct heap_event *event = history->events + first; event < history->events + end; event++) {
+    for (const struct heap_event *event = history->events + first; event < history->events + end;
+         event++) {
         struct link link = {.kind = event->is_free ? LINK_FREED : LINK_ALLOCATED,
                             .when = event->when,
                             .tid = event->tid,
                             .spot = event->spot};
         if (has_link(chain, &link))
             continue;
-        if (!(event->is_free ? chain_add(chain, link, err, "freed the block at 0x%lx", event->block.start)
-                             : chain_add(chain, link, err, "allocated the block of %lu bytes at 0x%lx",
-                                         range_size(event->block), event->block.start)))
+        if (!(event->is_free
+                  ? chain_add(chain, link, err, "freed the block at 0x%lx", event->block.start)
+                  : chain_add(chain, link, err, "allocated the block of %lu bytes at 0x%lx",
+                              range_size(event->block), event->block.start)))
             return false;
     }
     return true;

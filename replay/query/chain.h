@@ -22,7 +22,7 @@ struct touch {
     struct position position;
     int32_t tid;
     vaddr address;
-    struct access access;
+    struct memory_use access;
 };
 
 struct link {
@@ -47,7 +47,7 @@ struct provenance {
 struct chain {
     VEC(struct link) links;
     VEC(struct touch) touches; /* of the heap, the latest first */
-    struct provenance block; /* the first allocation at which a branch ended */
+    struct provenance block;   /* the first allocation at which a branch ended */
     struct pool pool;
 };
 
@@ -58,8 +58,8 @@ bool chain_is_doubtful(const struct chain *chain);
 
 /* A link for the instruction of `step`, with no note yet. */
 struct link link_at(const struct step *step, enum link_kind kind);
-MUST_CHECK PRINTF_LIKE(4, 5) bool chain_add(struct chain *chain, struct link link, struct error *err,
-                                            const char *format, ...);
+MUST_CHECK PRINTF_LIKE(4, 5) bool chain_add(struct chain *chain, struct link link,
+                                            struct error *err, const char *format, ...);
 /* Adds the events from `first` up to, and without, `end`, unless they are there. */
 MUST_CHECK bool chain_add_heap_events(struct chain *chain, const struct heap_history *history,
                                       size_t first, size_t end, struct error *err);

@@ -19,6 +19,7 @@ static void destroy(void *state)
     vec_deinit(&watcher->instances);
     vec_deinit(&watcher->points);
     vec_deinit(&watcher->sites);
+    vec_deinit(&watcher->cover.ranges);
     vec_deinit(&watcher->dependencies.memory);
     sample_deinit(&watcher->fresh);
     for (size_t i = 0; i < COUNT_OF(watcher->scratch); i++)
@@ -59,7 +60,7 @@ static bool plan(struct watcher *watcher, struct error *err)
 {
     watcher->reach = REACH_NOTHING;
     watcher->points.count = watcher->breakpoint_count = watcher->sites.count = 0;
-    watcher->points_stale = watcher->planned = true;
+    watcher->planned = true;
     expression_destroy(&watcher->expression);
     if (!expression_parse(watcher->symbols, watcher->request.expression, &watcher->expression, err))
         return false;
@@ -86,7 +87,8 @@ static bool is_news(const struct watcher *watcher, const struct instance *instan
     if (watcher->request.as_condition)
         return watcher->fresh.reading.hash != instance->sample.reading.hash;
     const struct module *module = symbols_module_at(watcher->symbols, pc);
-    return watcher_sees_change(watcher, instance) && instance->sample.reading.state != VALUE_ABSENT &&
+    return watcher_sees_change(watcher, instance) &&
+           instance->sample.reading.state != VALUE_ABSENT &&
            watcher->fresh.reading.state != VALUE_ABSENT &&
            !(module && module->is_loader && watcher->dependencies.variables);
 }
@@ -136,7 +138,8 @@ static bool look_at_all(struct watcher *watcher, const struct hit *hit, struct e
 {
     for (size_t i = watcher->instances.count; i-- > 0;) {
         struct instance *instance = &watcher->instances.items[i];
-        bool affected = !hit || hit->kind == HIT_EVENT || instance_depends_on(instance, hit->access);
+        bool affected =
+            !hit || hit->kind == HIT_EVENT || instance_depends_on(instance, hit->access);
         if (affected && !look(watcher, instance, hit, err))
             return false;
     }
@@ -162,26 +165,37 @@ static bool catch_up(struct watcher *watcher, const struct hit *hit, struct erro
     return ensure_instances(watcher, err) && look_at_all(watcher, hit, err);
 }
 
-static bool update_points(struct watcher *watcher, struct error *err)
+/* `always`: the scan has just put its own points back. */
+static bool update_points(struct watcher *watcher, bool always, struct error *err)
 {
-    if (!watcher->points_stale)
+    if (!watcher->points_stale && !always)
         return true;
     watcher->points_stale = false;
-    watcher->points.count = watcher->breakpoint_count;
+    watcher->moves++;
+    bool grew = false;
     VEC_EACH (instance, &watcher->instances)
-        VEC_EACH (range, &instance->memory) {
-            struct point point = {POINT_WRITE, range->start, range_size(*range), {0}};
-            if (point.size && !VEC_PUSH(&watcher->points, point))
+        VEC_EACH (range, &instance->memory)
+            if (!cover_include(&watcher->cover, *range, &grew))
                 return error_no_memory(err);
-        }
+    if (!grew && !always)
+        return true;
+    watcher->points.count = watcher->breakpoint_count;
+    VEC_EACH (range, &watcher->cover.ranges)
+        if (!VEC_PUSH(&watcher->points, (struct point){.kind = POINT_WRITE,
+                                                       .address = range->start,
+                                                       .size = range_size(*range)}))
+            return error_no_memory(err);
     return scanner_set_points(watcher->scanner, watcher->points.items, watcher->points.count, err);
 }
 
 static bool begin(UNUSED struct scanner *scanner, void *state, struct error *err)
 {
     struct watcher *watcher = state;
-    watcher->writes = 0;
-    return catch_up(watcher, NULL, err) && update_points(watcher, err);
+    /* A cover that is wider than needed pays only while the value keeps moving. */
+    if (watcher->moves < COVER_EXACT_RANGES)
+        watcher->cover.ranges.count = 0;
+    watcher->writes = watcher->moves = 0;
+    return catch_up(watcher, NULL, err) && update_points(watcher, true, err);
 }
 
 static bool on_hit(struct scanner *scanner, void *state, const struct hit *hit, struct error *err)
@@ -189,16 +203,19 @@ static bool on_hit(struct scanner *scanner, void *state, const struct hit *hit, 
     struct watcher *watcher = state;
     if (hit->kind != HIT_EVENT && ++watcher->writes == watcher->request.write_budget) {
         scanner_skip_rest(scanner);
-        return watcher_emit(watcher, RECORD_GAVE_UP, NULL, &(struct cause){.position = hit->position}, err);
+        return watcher_emit(watcher, RECORD_GAVE_UP, NULL,
+                            &(struct cause){.position = hit->position}, err);
     }
     bool looked;
+    uint64_t generation = symbols_generation(watcher->symbols);
     if (hit->kind == HIT_EVENT)
         looked = catch_up(watcher, hit, err);
     else if (watcher->reach == REACH_CALL)
         looked = calls_hit(watcher, hit, err);
     else
         looked = look_at_all(watcher, hit, err);
-    return looked && update_points(watcher, err);
+    return looked &&
+           update_points(watcher, generation != symbols_generation(watcher->symbols), err);
 }
 
 const struct scan_visitor change_visitor = {

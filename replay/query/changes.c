@@ -70,7 +70,8 @@ static bool see_local(struct search *search, struct change_record *record)
     if (record->kind == RECORD_BASELINE)
         return local || remember(search, record->call, change->after);
     change->before = local ? local->reading : none;
-    bool same = change->before.state == change->after.state && change->before.hash == change->after.hash;
+    bool same =
+        change->before.state == change->after.state && change->before.hash == change->after.hash;
     return same || (deliver(search, record) && remember(search, record->call, change->after));
 }
 
@@ -123,7 +124,8 @@ bool changes_find(struct query *query, const struct change_request *request, boo
                   struct error *err)
 {
     struct survey survey = {0};
-    bool surveyed = survey_take(query, request->expression, request->from, request->to, &survey, err);
+    bool surveyed =
+        survey_take(query, request->expression, request->from, request->to, &survey, err);
     SCOPED(heap_free) struct range *written = survey.memory.items;
     SCOPED(buffer_deinit) struct buffer parameters = {0};
     change_request_encode(request, &parameters);

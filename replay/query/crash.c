@@ -73,7 +73,8 @@ static int32_t last_thread(struct query *query)
     struct view *view = query_view(query);
     struct registers registers;
     int32_t tid = query->target->process->end.tid;
-    return view->ops->read_registers(view, tid, &registers, NULL) ? tid : view->ops->current_tid(view);
+    return view->ops->read_registers(view, tid, &registers, NULL) ? tid
+                                                                  : view->ops->current_tid(view);
 }
 
 bool crash_examine(struct query *query, struct crash *out, struct error *err)
@@ -95,7 +96,8 @@ bool crash_examine(struct query *query, struct crash *out, struct error *err)
 
     struct stop fatal = {.signal = out->signal};
     memcpy(fatal.siginfo, end->siginfo, sizeof fatal.siginfo);
-    if (!signal_is_fault(fatal.signal, fatal.siginfo) && is_in_handler(&out->threads.items[0].backtrace) &&
+    if (!signal_is_fault(fatal.signal, fatal.siginfo) &&
+        is_in_handler(&out->threads.items[0].backtrace) &&
         !back_to_caught_fault(query, &step, &fatal, err))
         return false;
     struct link here = link_at(&step, LINK_DOUBT);

@@ -26,7 +26,7 @@ struct crash {
     int32_t tid;
     struct instant when;
     char cause[256];
-    struct spot spot;        /* the user's code that was running */
+    struct spot spot; /* the user's code that was running */
     vaddr pc;
     const char *instruction; /* NULL unless an instruction faulted */
 
@@ -51,7 +51,8 @@ MUST_CHECK bool crash_read_logs(struct query *query, struct crash *crash, struct
 MUST_CHECK bool crash_find_culprit(struct query *query, struct step *step, int signal,
                                    const uint8_t *siginfo, struct crash *crash, struct error *err);
 /* crash_stack.c */
-MUST_CHECK bool crash_explain_overflow(const struct step *step, struct crash *crash, struct error *err);
+MUST_CHECK bool crash_explain_overflow(const struct step *step, struct crash *crash,
+                                       struct error *err);
 /* If the first thread's backtrace ends in damage, goes on from the call that made that frame.
  * *slot gets the return address that was overwritten, or 0. Moves the cursor. */
 MUST_CHECK bool crash_repair_stack(struct query *query, struct step *step, struct crash *crash,

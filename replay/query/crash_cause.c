@@ -31,8 +31,9 @@ static siginfo_t unpack(const uint8_t *siginfo)
 
 bool signal_is_fault(int signal, const uint8_t *siginfo)
 {
-    return unpack(siginfo).si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
-                                           signal == SIGILL || signal == SIGTRAP);
+    return unpack(siginfo).si_code > 0 &&
+           (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+            signal == SIGTRAP);
 }
 
 static bool follow(const struct inquest *inquest, struct storage storage, const char *what)
@@ -71,7 +72,8 @@ static bool follow_decision_to_call(const struct inquest *inquest, const struct 
 {
     struct range call = {caller->pc - INSTRUCTION_MAX_BYTES, caller->pc};
     bool reached = true;
-    if (caller->after_call && !step_back_to_code(inquest->query, call, inquest->step, &reached, inquest->err))
+    if (caller->after_call &&
+        !step_back_to_code(inquest->query, call, inquest->step, &reached, inquest->err))
         return false;
     return !reached || follow_decision(inquest);
 }
@@ -80,7 +82,8 @@ static bool find_function(struct frame *frame, const char *name)
 {
     for (unsigned end = frame->level + BACKTRACE_INNER; frame->level < end;) {
         struct symbol symbol;
-        if (symbols_symbol_at(frame->symbols, frame_address(frame), &symbol) && strcmp(symbol.name, name) == 0)
+        if (symbols_symbol_at(frame->symbols, frame_address(frame), &symbol) &&
+            strcmp(symbol.name, name) == 0)
             return true;
         if (!frame_unwind(frame))
             break;
@@ -106,12 +109,14 @@ static bool check_freed_pointer(const struct inquest *inquest, vaddr entry, bool
         return true;
     struct position call = step->when.position;
     struct link link = link_at(step, LINK_MISUSE);
-    struct storage pointer = {false, register_by_dwarf_number(arch, arch->abi->arguments[0])->offset,
-                              sizeof(vaddr)};
+    struct storage pointer = {
+        false, register_by_dwarf_number(arch, arch->abi->arguments[0])->offset, sizeof(vaddr)};
     vaddr block = step->frame.registers[arch->abi->arguments[0]];
     struct heap_history history = {0};
-    if (step_can_access(step, block, MAPPING_WRITE) && !symbols_module_at(step->frame.symbols, block) &&
-        !heap_history_find(inquest->query, block, call, call, true, &crash->origin.pool, &history, inquest->err))
+    if (step_can_access(step, block, MAPPING_WRITE) &&
+        !symbols_module_at(step->frame.symbols, block) &&
+        !heap_history_find(inquest->query, block, call, call, true, &crash->origin.pool, &history,
+                           inquest->err))
         return false;
     if (history.count && history.events[0].is_free && history.events[0].block.start == block) {
         SAY(crash->cause, "double free of 0x%lx", block);
@@ -170,11 +175,11 @@ static bool explain_abort(const struct inquest *inquest)
     return !frame_up_to_user(&caller) || follow_decision_to_call(inquest, &caller);
 }
 
-static bool find_bad_access(const struct inquest *inquest, struct access *out)
+static bool find_bad_access(const struct inquest *inquest, struct memory_use *out)
 {
     const struct step *step = inquest->step;
-    struct access accesses[ACCESSES_MAX];
-    size_t count = instruction_accesses(step_code(step), &step->registers, accesses);
+    struct memory_use accesses[MEMORY_USES_MAX];
+    size_t count = instruction_memory_uses(step_code(step), &step->registers, accesses);
     for (size_t i = 0; i < count; i++) {
         *out = accesses[i];
         if (range_contains(out->range, (vaddr)inquest->info.si_addr) ||
@@ -182,14 +187,16 @@ static bool find_bad_access(const struct inquest *inquest, struct access *out)
             return true;
     }
     /* What is left is a misaligned vector, unless a jump went to no address at all. */
-    return count > 0 && step->role != ROLE_CALL && step->role != ROLE_JUMP && step->role != ROLE_RETURN;
+    return count > 0 && step->role != ROLE_CALL && step->role != ROLE_JUMP &&
+           step->role != ROLE_RETURN;
 }
 
 static bool is_stack_overflow(const struct step *step, vaddr address)
 {
     vaddr sp = arch_sp(step->frame.view->arch, &step->registers);
     vaddr cfa = sp;
-    return address + STACK_REACH > sp && address < (frame_cfa(&step->frame, &cfa) ? cfa : sp + STACK_REACH) &&
+    return address + STACK_REACH > sp &&
+           address < (frame_cfa(&step->frame, &cfa) ? cfa : sp + STACK_REACH) &&
            !step_can_access(step, address, MAPPING_WRITE) && sp >= NULL_PAGE_END &&
            (address < sp || !step_can_access(step, sp, MAPPING_WRITE));
 }
@@ -204,10 +211,11 @@ static const char *what_is_wrong(const struct inquest *inquest, vaddr address, b
         return "which lies past the end of its file";
     if (step_can_access(inquest->step, address, is_write ? MAPPING_WRITE : MAPPING_READ))
         return "which is not aligned";
-    return step_can_access(inquest->step, address, MAPPING_READ) ? "which is read-only" : "which is protected";
+    return step_can_access(inquest->step, address, MAPPING_READ) ? "which is read-only"
+                                                                 : "which is protected";
 }
 
-static bool explain_access(const struct inquest *inquest, const struct access *access)
+static bool explain_access(const struct inquest *inquest, const struct memory_use *access)
 {
     struct step *step = inquest->step;
     struct crash *crash = inquest->crash;
@@ -220,9 +228,11 @@ static bool explain_access(const struct inquest *inquest, const struct access *a
 
     uint64_t base;
     step_read(step, access->base, &base);
-    bool blames_index = access->index.size && (!access->base.size || step_can_access(step, base, 0));
+    bool blames_index =
+        access->index.size && (!access->base.size || step_can_access(step, base, 0));
     struct touch touch = {step->when.position, crash->tid, address, *access};
-    if (!follow(inquest, blames_index ? access->index : access->base, blames_index ? "the index" : "the pointer"))
+    if (!follow(inquest, blames_index ? access->index : access->base,
+                blames_index ? "the index" : "the pointer"))
         return false;
     bool misused;
     return !(crash->origin.block.found || (blames_index && access->base.size)) ||
@@ -237,10 +247,11 @@ static bool explain_fault(const struct inquest *inquest)
     uint64_t value;
     step_read(step, decider, &value);
     int signal = inquest->info.si_signo;
-    struct access access;
+    struct memory_use access;
     if (signal == SIGFPE) {
         bool divides = step->role == ROLE_DIVIDE;
-        SAY(crash->cause, "%s", divides && value == 0 ? "a division by zero" : "an arithmetic overflow or trap");
+        SAY(crash->cause, "%s",
+            divides && value == 0 ? "a division by zero" : "an arithmetic overflow or trap");
         return follow(inquest, decider, "the divisor");
     }
     if (signal == SIGILL || signal == SIGTRAP) {
@@ -251,14 +262,16 @@ static bool explain_fault(const struct inquest *inquest)
         return explain_access(inquest, &access);
     if (decider.size == 0)
         return true;
-    SAY(crash->cause, "a %s to 0x%lx, where there is no code", step->role == ROLE_CALL ? "call" : "jump", value);
+    SAY(crash->cause, "a %s to 0x%lx, where there is no code",
+        step->role == ROLE_CALL ? "call" : "jump", value);
     return follow(inquest, decider, "the target");
 }
 
 static void describe_signal(const struct inquest *inquest, bool is_fault)
 {
     const siginfo_t *info = &inquest->info;
-    bool is_sent = info->si_code == SI_USER || info->si_code == SI_TKILL || info->si_code == SI_QUEUE;
+    bool is_sent =
+        info->si_code == SI_USER || info->si_code == SI_TKILL || info->si_code == SI_QUEUE;
     struct crash *crash = inquest->crash;
     if (is_fault)
         SAY(crash->cause, "a fault at 0x%lx", (vaddr)info->si_addr);

@@ -1,5 +1,4 @@
 /* What the last logs tell, without replay: syscalls, output, and what each thread waits for. */
-#include "arch/disassemble.h"
 #include "model/scope.h"
 #include "model/syscall_format.h"
 #include "model/syscall_names.h"
@@ -21,7 +20,8 @@ struct logged_call {
 typedef VEC(struct logged_call) call_list;
 
 /* A blocked call and its return make one entry, where the return is. */
-static bool add_call(call_list *calls, int32_t tid, const struct arch *arch, const struct event *event)
+static bool add_call(call_list *calls, int32_t tid, const struct arch *arch,
+                     const struct event *event)
 {
     struct logged_call call = {.tid = tid};
     syscall_record_begin(&call.record, arch, event);
@@ -36,8 +36,8 @@ static bool add_call(call_list *calls, int32_t tid, const struct arch *arch, con
     return VEC_PUSH(calls, call);
 }
 
-static bool read_calls(struct target *target, uint64_t segment, struct buffer *log, call_list *calls,
-                       struct error *err)
+static bool read_calls(struct target *target, uint64_t segment, struct buffer *log,
+                       call_list *calls, struct error *err)
 {
     SCOPED(snapshot_close) struct snapshot *snapshot = NULL;
     if (!snapshot_open(target->recording, target->process, segment, &snapshot, err) ||
@@ -53,7 +53,8 @@ static bool read_calls(struct target *target, uint64_t segment, struct buffer *l
             in_call = add_call(calls, tid, arch, &event);
             if (!in_call)
                 return error_no_memory(err);
-        } else if (event_is_goal(event.kind) || event_is_step(event.kind) || event.kind == EVENT_SWITCH) {
+        } else if (event_is_goal(event.kind) || event_is_step(event.kind) ||
+                   event.kind == EVENT_SWITCH) {
             in_call = false;
             tid = event.kind == EVENT_SWITCH ? event.thread.tid : tid;
         } else if (in_call) {
@@ -67,7 +68,8 @@ static const char *call_text(struct crash *crash, const struct syscall_record *r
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     syscall_format(record, NULL, &text);
-    const char *kept = text.failed ? NULL : pool_text(&crash->pool, (const char *)text.data, text.size);
+    const char *kept =
+        text.failed ? NULL : pool_text(&crash->pool, (const char *)text.data, text.size);
     return kept ? kept : "";
 }
 
@@ -87,11 +89,13 @@ static bool may_wait(struct query *query, int32_t tid)
     return step.role == ROLE_SYSCALL;
 }
 
-static int32_t mutex_owner(struct view *view, const struct crash *crash, const struct syscall_record *call)
+static int32_t mutex_owner(struct view *view, const struct crash *crash,
+                           const struct syscall_record *call)
 {
     int32_t owner = 0;
     bool is_locked = syscall_record_id(call) == SYSCALL_FUTEX &&
-                     ((call->args[1] & (uint32_t)FUTEX_CMD_MASK) == FUTEX_WAIT) && (uint32_t)call->args[2] == 2;
+                     ((call->args[1] & (uint32_t)FUTEX_CMD_MASK) == FUTEX_WAIT) &&
+                     (uint32_t)call->args[2] == 2;
     if (is_locked && view_read(view, call->args[0] + MUTEX_OWNER_OFFSET, &owner, sizeof owner))
         VEC_EACH (thread, &crash->threads)
             if (thread->tid == owner)
@@ -102,7 +106,8 @@ static int32_t mutex_owner(struct view *view, const struct crash *crash, const s
 struct reader {
     struct query *query;
     struct crash *crash;
-    VEC(struct thread_report *) unsettled; /* threads that may wait, whose last call is not yet seen */
+    VEC(struct thread_report *)
+    unsettled; /* threads that may wait, whose last call is not yet seen */
 };
 
 static void settle_thread(struct reader *reader, const struct logged_call *call)
@@ -116,7 +121,8 @@ static void settle_thread(struct reader *reader, const struct logged_call *call)
             struct syscall_record unfinished = call->record;
             unfinished.returned = false;
             thread->waiting = call_text(reader->crash, &unfinished);
-            thread->lock_owner = mutex_owner(query_view(reader->query), reader->crash, &call->record);
+            thread->lock_owner =
+                mutex_owner(query_view(reader->query), reader->crash, &call->record);
         }
         VEC_REMOVE(&reader->unsettled, i, 1);
         return;
@@ -138,7 +144,8 @@ static bool take_call(struct reader *reader, const struct logged_call *call)
     struct crash *crash = reader->crash;
     settle_thread(reader, call);
     if (crash->syscalls.count < CRASH_SYSCALLS && call->record.returned &&
-        !VEC_INSERT(&crash->syscalls, 0, (struct past_syscall){call->tid, call_text(crash, &call->record)}))
+        !VEC_INSERT(&crash->syscalls, 0,
+                    (struct past_syscall){call->tid, call_text(crash, &call->record)}))
         return false;
     return prepend_output(&crash->output, call->record.output);
 }
@@ -150,7 +157,8 @@ static bool read_backwards(struct reader *reader, struct error *err)
     SCOPED(buffer_deinit) struct buffer log = {0};
     SCOPED(vec_deinit) call_list calls = {0};
     uint64_t bytes = 0;
-    for (uint64_t segment = target->process->last_snapshot; segment-- > target->process->first_snapshot;) {
+    for (uint64_t segment = target->process->last_snapshot;
+         segment-- > target->process->first_snapshot;) {
         if (!read_calls(target, segment, &log, &calls, err))
             return false;
         for (size_t i = calls.count; i-- > 0;)

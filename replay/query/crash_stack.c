@@ -50,8 +50,10 @@ static bool count_calls(struct frame frame, struct map *counts, struct call_coun
 
 static struct link link_to(const struct step *step, const struct place *place)
 {
-    return (struct link){
-        .kind = LINK_MISUSE, .when = step->when, .tid = step->frame.tid, .spot = spot_of_place(place)};
+    return (struct link){.kind = LINK_MISUSE,
+                         .when = step->when,
+                         .tid = step->frame.tid,
+                         .spot = spot_of_place(place)};
 }
 
 static bool tell_recursion(const struct step *step, const struct map *counts, struct chain *chain,
@@ -69,12 +71,12 @@ static bool tell_recursion(const struct step *step, const struct map *counts, st
         if (!recurs || count->told || chain->links.count == RECURSION_LINKS_MAX)
             continue;
         count->told = true;
-        if (!chain_add(chain, link_to(step, &count->place), err, "this call is on the stack %lu times",
-                       count->calls))
+        if (!chain_add(chain, link_to(step, &count->place), err,
+                       "this call is on the stack %lu times", count->calls))
             return false;
     } while (frame_unwind(&frame));
-    return !first_after ||
-           chain_add(chain, link_to(step, &first_after->place), err, "this call began the recursion");
+    return !first_after || chain_add(chain, link_to(step, &first_after->place), err,
+                                     "this call began the recursion");
 }
 
 bool crash_explain_overflow(const struct step *step, struct crash *crash, struct error *err)

@@ -85,7 +85,8 @@ static bool create(struct scanner *scanner, struct span parameters, void **state
     return true;
 }
 
-static bool stop_at(struct scanner *scanner, struct tracker *tracker, vaddr address, struct error *err)
+static bool stop_at(struct scanner *scanner, struct tracker *tracker, vaddr address,
+                    struct error *err)
 {
     VEC_EACH (point, &tracker->points)
         if (point->address == address)
@@ -106,8 +107,8 @@ static bool begin(struct scanner *scanner, void *state, struct error *err)
 }
 
 /* `caller` is the frame that made the call. */
-static void emit(struct scanner *scanner, struct tracker *tracker, struct frame caller, bool is_free,
-                 struct range block, struct position called)
+static void emit(struct scanner *scanner, struct tracker *tracker, struct frame caller,
+                 bool is_free, struct range block, struct position called)
 {
     symbols_update(tracker->symbols, caller.view);
     caller.after_call = true;
@@ -126,9 +127,9 @@ static void emit(struct scanner *scanner, struct tracker *tracker, struct frame 
 static bool block_holds(struct view *view, vaddr block, vaddr address)
 {
     uint64_t header = 0;
-    return block == address ||
-           (block && block < address && view_read(view, block - sizeof header, &header, sizeof header) &&
-            address - block + sizeof header < (header & ~UINT64_C(7)));
+    return block == address || (block && block < address &&
+                                view_read(view, block - sizeof header, &header, sizeof header) &&
+                                address - block + sizeof header < (header & ~UINT64_C(7)));
 }
 
 static struct pending *pending_call(struct tracker *tracker, int32_t tid)
@@ -173,7 +174,8 @@ static void on_return(struct scanner *scanner, struct tracker *tracker, const st
 {
     vaddr block = frame->registers[frame->view->arch->abi->results[0]];
     if (call->allocator->returns_in_0 &&
-        ((uint32_t)block != 0 || !view_read(frame->view, call->first_argument, &block, sizeof block)))
+        ((uint32_t)block != 0 ||
+         !view_read(frame->view, call->first_argument, &block, sizeof block)))
         return;
     if (call->held_address && block != call->first_argument && (block || call->size == 0))
         emit(scanner, tracker, *frame, true, range_at(call->first_argument, 0), call->called);

@@ -11,7 +11,8 @@ enum allocator_role {
     ALLOCATOR_FREES,
 };
 
-/* Whether the frame runs on behalf of the allocator; *function gets the outermost function of it. */
+/* Whether the frame runs on behalf of the allocator; *function gets the outermost function of it.
+ */
 enum allocator_role allocator_around(const struct frame *frame, struct symbol *function);
 
 struct heap_event {

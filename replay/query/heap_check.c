@@ -1,4 +1,5 @@
-/* An access is sound if it stays in the block that its pointer came from, while that is allocated. */
+/* An access is sound if it stays in the block that its pointer came from, while that is allocated.
+ */
 #include "replay/query/origin.h"
 
 #define TOUCHES_CHECKED 3
@@ -18,7 +19,8 @@ static struct storage pointer_of(const struct step *step, const struct touch *to
     uint64_t index;
     step_read(step, touch->access.base, &base);
     step_read(step, touch->access.index, &index);
-    return touch->access.index.size && !step_can_access(step, base, 0) && step_can_access(step, index, 0)
+    return touch->access.index.size && !step_can_access(step, base, 0) &&
+                   step_can_access(step, index, 0)
                ? touch->access.index
                : touch->access.base;
 }
@@ -41,19 +43,22 @@ bool heap_check_touch(struct query *query, const struct touch *touch, struct cha
 
     const char *verb = touch->access.is_write ? "wrote" : "read";
     size_t freed = earliest_free(&history);
-    struct range block = history.count ? history.events[history.count - 1].block : (struct range){0};
+    struct range block =
+        history.count ? history.events[history.count - 1].block : (struct range){0};
     *misused = freed < history.count || (history.count && !range_contains(block, touch->address));
     if (!*misused)
         return true;
     bool added;
     if (freed < history.count)
-        added = chain_add(chain, link, err, "use after free: %s 0x%lx, through a pointer to a freed block",
-                          verb, touch->address);
+        added = chain_add(chain, link, err,
+                          "use after free: %s 0x%lx, through a pointer to a freed block", verb,
+                          touch->address);
     else
-        added = chain_add(chain, link, err, "heap overflow: %s at offset %ld of a block of %lu bytes",
-                          verb, (long)(touch->address - block.start), range_size(block));
-    return added &&
-           chain_add_heap_events(chain, &history, min_u64(freed, history.count - 1), history.count, err);
+        added =
+            chain_add(chain, link, err, "heap overflow: %s at offset %ld of a block of %lu bytes",
+                      verb, (long)(touch->address - block.start), range_size(block));
+    return added && chain_add_heap_events(chain, &history, min_u64(freed, history.count - 1),
+                                          history.count, err);
 }
 
 bool heap_check_chain(struct query *query, struct chain *chain, struct error *err)

@@ -38,7 +38,8 @@ static void name_memory(const struct step *step, struct storage storage, char *o
 static void write_note(struct link *link)
 {
     snprintf(link->note, sizeof link->note, "%s%s%s%s%s", link_kind_name(link->kind),
-             *link->source ? " from " : "", link->source, *link->target ? " to " : "", link->target);
+             *link->source ? " from " : "", link->source, *link->target ? " to " : "",
+             link->target);
 }
 
 /* Adds a hop that copies or computes to the link of its line. */
@@ -79,13 +80,13 @@ bool walk_end(struct walk *walk, const struct branch *branch, struct link link, 
 static void remember_touches(struct walk *walk, const struct derivation *how)
 {
     const struct step *step = &walk->step;
-    struct access accesses[ACCESSES_MAX];
-    size_t count = instruction_accesses(step_code(step), &step->registers, accesses);
+    struct memory_use accesses[MEMORY_USES_MAX];
+    size_t count = instruction_memory_uses(step_code(step), &step->registers, accesses);
     for (size_t i = 0; i < count; i++) {
         struct storage data = accesses[i].is_write ? how->written : how->inputs[0];
         struct touch touch = {step->when.position, step->frame.tid, data.address, accesses[i]};
-        if (data.in_memory && range_contains(accesses[i].range, data.address) && accesses[i].base.size &&
-            walk_is_heap(step, data.address))
+        if (data.in_memory && range_contains(accesses[i].range, data.address) &&
+            accesses[i].base.size && walk_is_heap(step, data.address))
             (void)VEC_PUSH(&walk->chain->touches, touch);
     }
 }
@@ -135,7 +136,8 @@ static bool follow(struct walk *walk, struct branch branch);
 static bool is_idle(const struct chain *chain, size_t first, const struct link *fork)
 {
     bool only_fork_line = true;
-    for (const struct link *link = chain->links.items + first; link < chain->links.items + chain->links.count; link++)
+    for (const struct link *link = chain->links.items + first;
+         link < chain->links.items + chain->links.count; link++)
         only_fork_line &= spot_same_line(&link->spot, &fork->spot) && link->kind != LINK_INPUT &&
                           link->kind != LINK_INITIAL && link->kind != LINK_FREED &&
                           (link->kind != LINK_DOUBT || fork->spot.via);
@@ -237,13 +239,15 @@ static bool follow(struct walk *walk, struct branch branch)
         step_read(&walk->step, branch.storage, &branch.value);
         struct link here = link_at(&walk->step, LINK_DOUBT);
         if (walk->hops++ >= HOPS_MAX)
-            return walk_end(walk, &branch, here, "the chain is longer, and was not followed further");
+            return walk_end(walk, &branch, here,
+                            "the chain is longer, and was not followed further");
         if (branch.storage.in_memory && walk_is_constant(&walk->step, branch.storage.address))
             return walk_end_unwritten(walk, &branch, here);
         bool reached;
         struct error lost;
         if (!step_back_to_writer(walk->query, branch.storage, &walk->step, &reached, &lost))
-            return chain_add(walk->chain, here, walk->err, "the way back is lost: %s", lost.message);
+            return chain_add(walk->chain, here, walk->err, "the way back is lost: %s",
+                             lost.message);
         if (!reached)
             return walk_end_unwritten(walk, &branch, here);
         if (!take_hop(walk, &branch, &goes_on))
@@ -258,7 +262,8 @@ static bool start(struct walk *walk, int32_t tid, struct storage storage)
         return false;
     const struct arch *arch = walk->step.frame.view->arch;
     if (!data_flow_is_known(arch))
-        return error_set(walk->err, "values cannot be followed through %s code; try 'history'", arch->name);
+        return error_set(walk->err, "values cannot be followed through %s code; try 'history'",
+                         arch->name);
     struct branch branch = {.storage = storage, .first_link = walk->chain->links.count};
     struct symbol allocator;
     branch.in_allocator = allocator_around(&walk->step.frame, &allocator) != ALLOCATOR_NONE;

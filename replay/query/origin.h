@@ -20,8 +20,8 @@ MUST_CHECK bool origin_provenance(struct query *query, int32_t tid, struct stora
 /* heap_check.c */
 
 /* Adds what there is to say if an access went to a freed block, or outside its pointer's own. */
-MUST_CHECK bool heap_check_touch(struct query *query, const struct touch *touch, struct chain *chain,
-                                 bool *misused, struct error *err);
+MUST_CHECK bool heap_check_touch(struct query *query, const struct touch *touch,
+                                 struct chain *chain, bool *misused, struct error *err);
 /* Checks the latest accesses of the heap in the chain, up to the first that is a misuse. */
 MUST_CHECK bool heap_check_chain(struct query *query, struct chain *chain, struct error *err);
 /* If the chain is a pointer's, and ends at an allocation: adds any free of it up to `before`. */

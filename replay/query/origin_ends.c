@@ -11,8 +11,9 @@ static const struct mapping *mapping_at(const struct step *step, vaddr address)
 bool walk_is_stack(const struct step *step, vaddr address)
 {
     const struct mapping *mapping = mapping_at(step, address);
-    return mapping && (mapping->grows_down ||
-                       mapping == mapping_at(step, arch_sp(step->frame.view->arch, &step->registers)));
+    return mapping &&
+           (mapping->grows_down ||
+            mapping == mapping_at(step, arch_sp(step->frame.view->arch, &step->registers)));
 }
 
 bool walk_is_heap(const struct step *step, vaddr address)
@@ -42,15 +43,19 @@ bool walk_is_kernel_step(const struct step *step)
 bool walk_end_unwritten(struct walk *walk, const struct branch *branch, struct link reader)
 {
     const struct process_info *process = walk->query->target->process;
-    bool is_constant = branch->storage.in_memory && walk_is_constant(&walk->step, branch->storage.address);
-    bool is_cut = process->first_snapshot > 0 && query_position(walk->query).segment == process->first_snapshot;
+    bool is_constant =
+        branch->storage.in_memory && walk_is_constant(&walk->step, branch->storage.address);
+    bool is_cut = process->first_snapshot > 0 &&
+                  query_position(walk->query).segment == process->first_snapshot;
     char note[sizeof reader.note];
     reader.kind = is_constant ? LINK_CONSTANT : LINK_INITIAL;
     if (is_cut && !is_constant) {
         reader.kind = LINK_DOUBT;
-        snprintf(note, sizeof note, "0x%lx dates from before the part of the run that was kept", branch->value);
+        snprintf(note, sizeof note, "0x%lx dates from before the part of the run that was kept",
+                 branch->value);
     } else {
-        snprintf(note, sizeof note, is_constant ? "read the constant 0x%lx" : "0x%lx was there from the start",
+        snprintf(note, sizeof note,
+                 is_constant ? "read the constant 0x%lx" : "0x%lx was there from the start",
                  branch->value);
     }
     struct branch unnamed = *branch;
@@ -65,24 +70,26 @@ static bool end_in_syscall(struct walk *walk, const struct branch *branch)
     bool reached = true;
     if (walk_is_kernel_step(step) && !step_back(walk->query, step, &reached, walk->err))
         return false;
-    const struct syscall_info *info =
-        reached && step->role == ROLE_SYSCALL
-            ? step->frame.view->arch->syscall_by_number(instruction_syscall_number(&step->registers))
-            : NULL;
+    const struct syscall_info *info = reached && step->role == ROLE_SYSCALL
+                                          ? step->frame.view->arch->syscall_by_number(
+                                                instruction_syscall_number(&step->registers))
+                                          : NULL;
     const char *name = info ? info->name : "a syscall";
     char note[sizeof link.note];
     if (!branch->storage.in_memory) {
         snprintf(note, sizeof note, "%s returned %ld", name, (long)branch->value);
     } else if (info && (info->traits & SYSCALL_RETURNS_ADDRESS)) {
         link.kind = LINK_INITIAL;
-        snprintf(note, sizeof note, "0x%lx was never written after %s mapped it", branch->value, name);
+        snprintf(note, sizeof note, "0x%lx was never written after %s mapped it", branch->value,
+                 name);
     } else {
         snprintf(note, sizeof note, "the kernel wrote 0x%lx during %s", branch->value, name);
     }
     return walk_end(walk, branch, link, note);
 }
 
-bool walk_end_at_source(struct walk *walk, const struct branch *branch, const struct derivation *how)
+bool walk_end_at_source(struct walk *walk, const struct branch *branch,
+                        const struct derivation *how)
 {
     if (walk->step.role == ROLE_SYSCALL || walk_is_kernel_step(&walk->step))
         return end_in_syscall(walk, branch);
@@ -95,12 +102,14 @@ bool walk_end_at_source(struct walk *walk, const struct branch *branch, const st
         [DERIVED_ADDRESS] = {LINK_CONSTANT, "took the address ", ""},
         [DERIVED_RETURN_ADDRESS] = {LINK_CONSTANT, "a call left its return address ", ""},
         [DERIVED_OUTSIDE] = {LINK_INPUT, "the CPU gave ", ""},
-        [DERIVED_COMPUTED] = {LINK_DOUBT, "", " comes from x87 or mask registers, which are not followed"},
+        [DERIVED_COMPUTED] = {LINK_DOUBT, "",
+                              " comes from x87 or mask registers, which are not followed"},
     };
     enum derivation_kind kind = endings[how->kind].before ? how->kind : DERIVED_COMPUTED;
     struct link link = link_at(&walk->step, endings[kind].kind);
     char note[sizeof link.note];
-    snprintf(note, sizeof note, "%s%#lx%s", endings[kind].before, branch->value, endings[kind].after);
+    snprintf(note, sizeof note, "%s%#lx%s", endings[kind].before, branch->value,
+             endings[kind].after);
     return walk_end(walk, branch, link, note);
 }
 
@@ -109,9 +118,11 @@ bool walk_end_in_allocator(struct walk *walk, struct branch *branch, bool *ended
     struct symbol function;
     enum allocator_role role = allocator_around(&walk->step.frame, &function);
     bool in_memory = branch->storage.in_memory;
-    branch->in_allocator &= role != ALLOCATOR_NONE && !(in_memory && walk_is_heap(&walk->step, branch->storage.address));
+    branch->in_allocator &= role != ALLOCATOR_NONE &&
+                            !(in_memory && walk_is_heap(&walk->step, branch->storage.address));
     /* realloc moves the program's data, and the story goes on in the old block. */
-    if (role == ALLOCATOR_RESIZES && in_memory && walk_is_heap(&walk->step, branch->storage.address))
+    if (role == ALLOCATOR_RESIZES && in_memory &&
+        walk_is_heap(&walk->step, branch->storage.address))
         branch->in_allocator = true;
     *ended = role != ALLOCATOR_NONE && !branch->in_allocator;
     if (!*ended)

@@ -5,7 +5,8 @@
 
 #define NEIGHBOUR_WRITES_MAX 1000
 
-static uint64_t field_bits(const struct step *step, const struct value *field, struct storage storage)
+static uint64_t field_bits(const struct step *step, const struct value *field,
+                           struct storage storage)
 {
     uint64_t word;
     step_read(step, storage, &word);
@@ -36,10 +37,12 @@ static bool narrow_to_word(struct query *query, struct storage *storage, struct 
     struct point point = {.kind = POINT_WRITE, .address = storage->address, .size = storage->size};
     struct stop stop;
     bool reached;
-    if (!query_go_back(query, (struct motion){.points = &point, .point_count = 1}, &stop, &reached, err))
+    if (!query_go_back(query, (struct motion){.points = &point, .point_count = 1}, &stop, &reached,
+                       err))
         return false;
     if (reached && range_contains(range_at(storage->address, storage->size), stop.address))
-        *storage = (struct storage){true, stop.address, storage->address + storage->size - stop.address};
+        *storage =
+            (struct storage){true, stop.address, storage->address + storage->size - stop.address};
     return query_seek(query, start, err);
 }
 
@@ -49,8 +52,8 @@ static bool evaluate(struct expression *expression, struct frame *frame, struct 
 {
     struct dependencies needs = {0};
     struct frame user = *frame;
-    bool done = frame_up_to_user(&user) && expression_evaluate(expression, &user, out, &needs, err) &&
-                !needs.registers;
+    bool done = frame_up_to_user(&user) &&
+                expression_evaluate(expression, &user, out, &needs, err) && !needs.registers;
     vec_deinit(&needs.memory);
     if (done)
         *frame = user;
@@ -63,7 +66,8 @@ bool origin_of_expression(struct query *query, int32_t tid, const char *text, st
     SCOPED(expression_destroy) struct expression *expression = NULL;
     struct step step;
     struct value value;
-    if (!step_here(query, tid, &step, err) || !expression_parse(query->symbols, text, &expression, err))
+    if (!step_here(query, tid, &step, err) ||
+        !expression_parse(query->symbols, text, &expression, err))
         return false;
     tid = step.frame.tid;
     struct frame frame = step.frame;
@@ -74,11 +78,12 @@ bool origin_of_expression(struct query *query, int32_t tid, const char *text, st
         return error_no_memory(err);
     struct position start = step.when.position;
     if (value.state != VALUE_KNOWN)
-        return error_set(err, "%s is %s at " POSITION_FORMAT "; choose another instant with --at", text,
-                         (const char *)shown->data, POSITION_ARGS(start));
+        return error_set(err, "%s is %s at " POSITION_FORMAT "; choose another instant with --at",
+                         text, (const char *)shown->data, POSITION_ARGS(start));
     if (value.home == HOME_NONE || value.type->size == 0)
-        return error_set(err, "%s is kept in no register or memory at " POSITION_FORMAT
-                              "; name a variable, or choose another instant",
+        return error_set(err,
+                         "%s is kept in no register or memory at " POSITION_FORMAT
+                         "; name a variable, or choose another instant",
                          text, POSITION_ARGS(start));
 
     struct storage storage = {value.home == HOME_MEMORY, value.address, value.type->size};
@@ -86,7 +91,8 @@ bool origin_of_expression(struct query *query, int32_t tid, const char *text, st
         storage.size = (value.bit_offset + value.bit_size + 7U) / 8;
     if (storage.in_memory && value.bit_size && !skip_neighbours(query, &value, storage, &step, err))
         return false;
-    if (storage.in_memory && storage.size > sizeof(uint64_t) && !narrow_to_word(query, &storage, err))
+    if (storage.in_memory && storage.size > sizeof(uint64_t) &&
+        !narrow_to_word(query, &storage, err))
         return false;
     if (!origin_follow(query, storage.in_memory ? 0 : tid, storage, chain, err) ||
         !heap_check_chain(query, chain, err))

@@ -7,7 +7,7 @@ struct walk {
     struct query *query;
     struct chain *chain;
     bool pointer_only; /* arithmetic is followed only through the pointer in it */
-    struct step step;              /* at the cursor */
+    struct step step;  /* at the cursor */
     unsigned hops;
     unsigned forks;
     vaddr computed_at[128]; /* the instructions that computed, on the way to the present hop */
@@ -35,7 +35,8 @@ bool walk_is_kernel_step(const struct step *step);
 MUST_CHECK bool walk_end(struct walk *walk, const struct branch *branch, struct link link,
                          const char *note);
 /* `reader` is the step that read what nothing wrote. */
-MUST_CHECK bool walk_end_unwritten(struct walk *walk, const struct branch *branch, struct link reader);
+MUST_CHECK bool walk_end_unwritten(struct walk *walk, const struct branch *branch,
+                                   struct link reader);
 /* At a step that makes the value out of nothing that can be followed. */
 MUST_CHECK bool walk_end_at_source(struct walk *walk, const struct branch *branch,
                                    const struct derivation *how);

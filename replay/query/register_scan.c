@@ -54,8 +54,8 @@ static uint32_t last_writer(struct view *view, const struct flow_item *item, str
     return last;
 }
 
-static bool follow(struct scanner *scanner, void *state, const struct flow_item *items, size_t count,
-                   struct error *err)
+static bool follow(struct scanner *scanner, void *state, const struct flow_item *items,
+                   size_t count, struct error *err)
 {
     struct finder *finder = state;
     for (const struct flow_item *item = items + count; item-- > items;) {
@@ -73,7 +73,8 @@ static bool follow(struct scanner *scanner, void *state, const struct flow_item 
         }
         if (*last) {
             finder->found = true;
-            finder->latest = (struct position){item->position.segment, item->position.steps + *last - 1};
+            finder->latest =
+                (struct position){item->position.segment, item->position.steps + *last - 1};
             break;
         }
     }

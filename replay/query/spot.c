@@ -27,7 +27,8 @@ struct spot spot_responsible(const struct frame *frame, vaddr pc)
 {
     const struct module *module = symbols_module_at(frame->symbols, pc);
     struct place places[PLACES_MAX];
-    size_t count = module && !module_is_system(module) ? symbols_places(frame->symbols, pc, places) : 0;
+    size_t count =
+        module && !module_is_system(module) ? symbols_places(frame->symbols, pc, places) : 0;
     for (size_t i = 0; i < count; i++) {
         if (place_is_users(&places[i])) {
             struct spot spot = spot_of_place(&places[i]);

@@ -36,7 +36,8 @@ static bool check_can_be_followed(const struct surveyor *surveyor, const struct 
     if (needs->several_functions)
         return error_set(err, "the locals of only one function can be followed at a time");
     if (value->type->size > WATCHED_BYTES_MAX)
-        return error_set(err, "%s has %lu bytes, and at most %lu can be followed; name a part of it",
+        return error_set(err,
+                         "%s has %lu bytes, and at most %lu can be followed; name a part of it",
                          surveyor->text, value->type->size, WATCHED_BYTES_MAX);
     return true;
 }
@@ -53,7 +54,8 @@ static bool look_at_snapshot(struct surveyor *surveyor, uint64_t number, struct 
 {
     struct query *query = surveyor->query;
     struct frame frame;
-    if (!query_seek(query, (struct position){number, 0}, err) || !query_frame(query, 0, &frame, err))
+    if (!query_seek(query, (struct position){number, 0}, err) ||
+        !query_frame(query, 0, &frame, err))
         return false;
     if (!surveyor->expression || surveyor->generation != symbols_generation(query->symbols)) {
         surveyor->generation = symbols_generation(query->symbols);
@@ -86,8 +88,8 @@ static bool stays_clean(const struct surveyor *surveyor, uint64_t segment)
     bool written = !surveyor->means_something;
     struct error ignored;
     VEC_EACH (range, &surveyor->needs.memory)
-        if (written || !recording_segment_may_write(target->recording, target->process, segment, *range,
-                                                    &written, &ignored))
+        if (written || !recording_segment_may_write(target->recording, target->process, segment,
+                                                    *range, &written, &ignored))
             return false;
     return !written;
 }

@@ -28,7 +28,6 @@ bool watcher_add(struct watcher *watcher, struct instance instance, struct insta
 
 void watcher_remove(struct watcher *watcher, struct instance *instance)
 {
-    watcher->points_stale |= instance->memory.count > 0;
     instance_deinit(instance);
     VEC_REMOVE(&watcher->instances, (size_t)(instance - watcher->instances.items), 1);
 }
@@ -57,7 +56,8 @@ static bool adopt_dependencies(struct watcher *watcher, struct instance *instanc
     return true;
 }
 
-static void sample_truth(const struct watcher *watcher, const struct value *value, struct sample *out)
+static void sample_truth(const struct watcher *watcher, const struct value *value,
+                         struct sample *out)
 {
     bool is_true = value_is_true(value);
     /* A local that is hidden for a few instructions has not become false. */
@@ -146,8 +146,8 @@ static void narrow_change(struct watcher *watcher, const struct sample *old,
     for (size_t i = 0; i < 3; i++)
         buffer_clear(&texts[i]);
     if (old->bytes.size != new->bytes.size || new->bytes.size <= VALUE_BYTES ||
-        !value_format_difference(new->type, buffer_span(&old->bytes), buffer_span(&new->bytes), frame,
-                                 texts))
+        !value_format_difference(new->type, buffer_span(&old->bytes), buffer_span(&new->bytes),
+                                 frame, texts))
         return;
     change->part = (const char *)texts[0].data;
     change->before.text = (const char *)texts[1].data;

@@ -1,8 +1,8 @@
 /* Follows an expression inside a worker. change_visitor.c decides when to look; watcher.c looks. */
 #pragma once
 
-#include "model/map.h"
 #include "replay/query/change_record.h"
+#include "replay/query/cover.h"
 
 /* The expression's value at one time. */
 struct sample {
@@ -44,7 +44,9 @@ struct watcher {
     site_list sites; /* of the function, for REACH_CALL */
     VEC(struct point) points;
     size_t breakpoint_count; /* these come first in `points` */
-    bool points_stale;
+    struct cover cover;      /* what is watched */
+    bool points_stale;       /* an instance may need more than that */
+    uint64_t moves;          /* how often one did in this segment */
     VEC(struct instance) instances;
     uint64_t writes; /* looked at in this segment */
 
@@ -73,8 +75,8 @@ void watcher_keep(struct watcher *watcher, struct instance *instance);
 MUST_CHECK bool watcher_emit(struct watcher *watcher, enum record_kind kind,
                              const struct instance *instance, const struct cause *cause,
                              struct error *err);
-MUST_CHECK bool watcher_add(struct watcher *watcher, struct instance instance, struct instance **out,
-                            struct error *err);
+MUST_CHECK bool watcher_add(struct watcher *watcher, struct instance instance,
+                            struct instance **out, struct error *err);
 void watcher_remove(struct watcher *watcher, struct instance *instance);
 bool instance_depends_on(const struct instance *instance, struct range range);
 

@@ -40,8 +40,8 @@ static bool add_site(struct watcher *watcher, const struct site *site)
     const struct range *ranges;
     size_t count = site_ranges(site, &ranges);
     for (size_t i = 0; i < count; i++)
-        if (!add_every_instruction(watcher,
-                                   range_at(ranges[i].start + site->module->bias, range_size(ranges[i]))))
+        if (!add_every_instruction(
+                watcher, range_at(ranges[i].start + site->module->bias, range_size(ranges[i]))))
             return false;
     return true;
 }
@@ -93,7 +93,8 @@ static bool begin_call(struct watcher *watcher, const struct frame *frame, const
     if (!frame_cfa(frame, &fresh.cfa))
         return true;
     struct instance *instance;
-    if (!watcher_add(watcher, fresh, &instance, err) || !watcher_sample(watcher, instance, frame, err))
+    if (!watcher_add(watcher, fresh, &instance, err) ||
+        !watcher_sample(watcher, instance, frame, err))
         return false;
     instance->uninitialized = watcher->dependencies.uninitialized;
     if (!is_shown(watcher))
@@ -125,7 +126,8 @@ static struct instance *find_call(struct watcher *watcher, const struct instance
 {
     for (size_t i = watcher->instances.count; i-- > 0;) {
         struct instance *instance = &watcher->instances.items[i];
-        if (instance->tid == wanted->tid && instance->cfa == wanted->cfa && instance->site == wanted->site)
+        if (instance->tid == wanted->tid && instance->cfa == wanted->cfa &&
+            instance->site == wanted->site)
             return instance;
     }
     return NULL;
@@ -196,10 +198,12 @@ static bool at_breakpoint(struct watcher *watcher, const struct hit *hit, struct
 static bool find_frame(const struct watcher *watcher, const struct instance *instance,
                        struct frame *frame)
 {
-    for (bool more = frame_innermost(watcher->symbols, scanner_view(watcher->scanner), instance->tid, frame);
+    for (bool more = frame_innermost(watcher->symbols, scanner_view(watcher->scanner),
+                                     instance->tid, frame);
          more; more = climb(watcher, frame)) {
         vaddr cfa = 0;
-        if (frame_cfa(frame, &cfa) && cfa == instance->cfa && site_of(watcher, frame) == instance->site)
+        if (frame_cfa(frame, &cfa) && cfa == instance->cfa &&
+            site_of(watcher, frame) == instance->site)
             return true;
     }
     return false;
@@ -220,7 +224,8 @@ static bool after_write(struct watcher *watcher, const struct hit *hit, struct i
     if (!is_shown(watcher) || !(is_first || watcher_sees_change(watcher, instance)))
         return true;
     instance->written = true;
-    return report(watcher, instance, &(struct cause){hit->position, hit->tid, hit->pc, hit->event}, err);
+    return report(watcher, instance, &(struct cause){hit->position, hit->tid, hit->pc, hit->event},
+                  err);
 }
 
 bool calls_hit(struct watcher *watcher, const struct hit *hit, struct error *err)

@@ -1,0 +1,45 @@
+/* What history, bisect, origin and crash share: their setting, and how they word things. */
+#pragma once
+
+#include "cli/monitor.h"
+#include "cli/subject.h"
+#include "model/json.h"
+#include "replay/query/chain.h"
+#include "replay/query/changes.h"
+
+/* A command's process and its query. It begins as all zero, and always wants inquiry_deinit. */
+struct inquiry {
+    struct subject subject;
+    struct query query;
+};
+
+MUST_CHECK bool inquiry_init(struct inquiry *inquiry, const struct invocation *call,
+                             struct error *err);
+void inquiry_deinit(struct inquiry *inquiry);
+
+/* Runs a query for a `monitor` command, and puts the cursor back. */
+MUST_CHECK bool answer_monitor(const struct monitor_call *call,
+                               bool (*run)(const struct monitor_call *call, struct query *query,
+                                           struct error *err),
+                               struct error *err);
+
+/* Prints a line, escaped: to a GDB console, or with a NULL one to standard output. */
+PRINTF_LIKE(2, 3) void answer_line(FILE *console, const char *format, ...);
+
+struct spot_text {
+    char text[512];
+};
+
+struct spot_text answer_spot(const struct spot *spot);
+/* "12:3456  1.25 s  tid 100", in columns. */
+struct spot_text answer_instant(struct instant when, int32_t tid);
+/* Prints the line of source after `indent` blanks, if the file is as it was in the run. */
+void answer_source(FILE *console, struct recording *recording, const struct spot *spot, int indent);
+void answer_frames(FILE *console, const struct change *change);
+void answer_chain(FILE *console, struct recording *recording, const struct chain *chain);
+
+/* These put members into an open object. */
+void answer_json_spot(struct json *json, const struct spot *spot);
+void answer_json_instant(struct json *json, struct instant when, int32_t tid);
+void answer_json_change(struct json *json, const struct change *change);
+void answer_json_link(struct json *json, const struct link *link);
