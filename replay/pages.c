@@ -60,6 +60,7 @@ bool pages_change(struct page_table *table, struct range range, uint8_t clear, u
         if (!leaf)
             return false;
         *state_in(leaf, page) = (*state_in(leaf, page) & ~clear) | set;
+        leaf->any |= set;
     }
     return true;
 }
@@ -70,8 +71,10 @@ void pages_clear(struct page_table *table, struct range range, uint8_t bits)
          i < table->leaves.count && table->leaves.items[i]->start < range.end; i++) {
         struct page_leaf *leaf = table->leaves.items[i];
         struct range part = range_intersect(range, range_at(leaf->start, LEAF_BYTES));
-        for (vaddr page = part.start; page < part.end; page += PAGE_BYTES)
+        for (vaddr page = part.start; leaf->any & bits && page < part.end; page += PAGE_BYTES)
             *state_in(leaf, page) &= ~bits;
+        if (range_size(part) == LEAF_BYTES)
+            leaf->any &= ~bits;
     }
 }
 
@@ -81,7 +84,7 @@ struct range pages_find_run(struct page_table *table, struct range range, uint8_
          i < table->leaves.count && table->leaves.items[i]->start < range.end; i++) {
         struct page_leaf *leaf = table->leaves.items[i];
         struct range part = range_intersect(range, range_at(leaf->start, LEAF_BYTES));
-        for (vaddr page = part.start; page < part.end; page += PAGE_BYTES) {
+        for (vaddr page = part.start; leaf->any & bits && page < part.end; page += PAGE_BYTES) {
             if (!(*state_in(leaf, page) & bits))
                 continue;
             vaddr end = page + PAGE_BYTES;
@@ -89,6 +92,8 @@ struct range pages_find_run(struct page_table *table, struct range range, uint8_
                 end += PAGE_BYTES;
             return (struct range){page, end};
         }
+        if (range_size(part) == LEAF_BYTES)
+            leaf->any &= ~bits;
     }
     return (struct range){0};
 }

@@ -25,6 +25,7 @@ enum {
 
 struct page_leaf {
     vaddr start;
+    uint8_t any; /* has every bit that one of the states has */
     uint8_t states[LEAF_PAGES];
 };
 

@@ -142,7 +142,7 @@ bool sandbox_seal(struct error *err)
         SCMP_SYS(mremap),       SCMP_SYS(brk),           SCMP_SYS(pread64),
         SCMP_SYS(lseek),        SCMP_SYS(close),         SCMP_SYS(rt_sigreturn),
         SCMP_SYS(rt_sigaction), SCMP_SYS(clock_gettime), SCMP_SYS(arch_prctl),
-        SCMP_SYS(exit_group),   SCMP_SYS(sigaltstack),
+        SCMP_SYS(exit_group),   SCMP_SYS(madvise),       SCMP_SYS(sigaltstack),
     };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int failure = filter ? 0 : -ENOMEM;

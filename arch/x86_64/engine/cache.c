@@ -1,6 +1,9 @@
 #include "arch/x86_64/engine/cache.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+#define SMALL_RUN_BYTES (UINT64_C(2) << 20)
 
 /* Generous bounds for one instruction with every kind of hook. */
 #define INSTRUCTION_BYTES_MAX UINT64_C(65536)
@@ -25,6 +28,10 @@ void cache_init(struct cache *cache, struct native *native, size_t code_size, bo
         .native = native, .start = native_allocate(native, code_size), .half = code_size / 2};
     for (size_t kind = 0; with_pads && kind < PAD_KINDS; kind++)
         cache->pads[kind] = native_allocate(native, PAD_BUCKETS * sizeof(void *));
+    /* Translated code is spread thinly, so it would miss the TLB much more than the original. A
+     * short run is spared the cost of clearing a huge page. */
+    if (with_pads)
+        madvise(cache->start + SMALL_RUN_BYTES, cache->half - SMALL_RUN_BYTES, MADV_HUGEPAGE);
     cache_flush(cache);
 }
 
