@@ -1,0 +1,201 @@
+#include "replay/query/export.h"
+#include "cli/output.h"
+#include "cli/subject.h"
+#include "cli/summary.h"
+#include "model/scope.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+struct options {
+    const char *format;
+    const char *output;
+};
+
+struct exporting {
+    struct invocation *call;
+    struct subject subject;
+    struct symbols *symbols;
+    struct buffer title;
+    struct export export;
+};
+
+/* For the progress hook: a long export stops as soon as its file has failed. */
+static FILE *output_file;
+
+static bool show_progress(uint64_t done, uint64_t total)
+{
+    progress_show("exporting segment %lu of %lu", done + 1, max_u64(total, done + 1));
+    return ferror(output_file);
+}
+
+static bool export_process(struct exporting *job, exporter *write, struct error *err)
+{
+    struct walk_request request = {job->subject.target, job->symbols, .tid = job->call->tid,
+                                   .progress = show_progress};
+    buffer_clear(&job->title);
+    summary_put_command(&job->title, job->subject.process->argv);
+    job->export.title = job->title.failed ? "" : (const char *)job->title.data;
+    return subject_range(&job->subject, job->call, &request.from, &request.to, err) &&
+           write(&request, &job->export, err);
+}
+
+/* A timeline has room for the whole tree; positions, though, belong to one process. */
+static bool write_perfetto(struct exporting *job, struct error *err)
+{
+    const struct invocation *call = job->call;
+    if (call->pid || call->from.given || call->to.given)
+        return export_process(job, export_perfetto, err);
+    for (size_t i = 0; i < recording_process_count(job->subject.recording); i++)
+        if (!subject_turn_to(&job->subject, recording_process(job->subject.recording, i),
+                             call->jobs, err) ||
+            !export_process(job, export_perfetto, err))
+            return false;
+    return true;
+}
+
+static bool write_callgrind(struct exporting *job, struct error *err)
+{
+    return export_process(job, export_callgrind, err);
+}
+
+static bool write_folded(struct exporting *job, struct error *err)
+{
+    return export_process(job, export_folded, err);
+}
+
+static bool write_svg(struct exporting *job, struct error *err)
+{
+    return export_process(job, export_svg, err);
+}
+
+#define FORMAT_NAMES "perfetto|callgrind|folded|svg"
+
+static const struct format {
+    const char *name;
+    bool (*write)(struct exporting *job, struct error *err);
+    bool binary;
+} formats[] = {
+    {"perfetto", write_perfetto, true},
+    {"callgrind", write_callgrind, false},
+    {"folded", write_folded, false},
+    {"svg", write_svg, false},
+};
+
+static bool is_standard_output(const char *path)
+{
+    return strcmp(path, "-") == 0;
+}
+
+static bool open_output(const char *path, const struct format *format, struct error *err)
+{
+    if (is_standard_output(path) && format->binary && isatty(STDOUT_FILENO))
+        return error_set(err, "a %s file is not for a terminal; name a file with -o", format->name);
+    /* Like the recording, an export can hold the program's secrets. */
+    SCOPED(fd_close)
+    int fd = is_standard_output(path)
+                 ? dup(STDOUT_FILENO)
+                 : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    output_file = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!output_file)
+        return error_from_errno(err, "cannot write %s", path);
+    fd_take(&fd);
+    return true;
+}
+
+/* Leaves no half-written file behind. A reader that has gone is no error. */
+static bool close_output(const char *path, bool written, struct error *err)
+{
+    struct stat status = {0};
+    fstat(fileno(output_file), &status);
+    bool lost = ferror(output_file);
+    lost |= fclose(TAKE(output_file)) != 0;
+    if (lost && S_ISFIFO(status.st_mode))
+        return true;
+    if (lost)
+        written = error_set(err, "cannot write all of %s; is the disk full?", path);
+    if (!written && !is_standard_output(path) && lstat(path, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        unlink(path);
+    return written;
+}
+
+static void report(const struct export *export, const char *path)
+{
+    if (export->gaps)
+        output_message(
+            "the flow has %s gaps, whose instructions are missing; 'yore flow' shows why",
+            text_count(export->gaps).text);
+    if (export->instructions)
+        output_message("wrote %s instructions to %s; %s", text_count(export->instructions).text,
+                       is_standard_output(path) ? "standard output" : path,
+                       export_times_text(export));
+}
+
+static void exporting_deinit(struct exporting *job)
+{
+    symbols_destroy(&job->symbols);
+    subject_deinit(&job->subject);
+    buffer_deinit(&job->title);
+}
+
+static bool run(struct invocation *call, struct error *err)
+{
+    const struct options *options = call->options;
+    if (!options->format || !options->output)
+        return error_set(err, "export needs --format " FORMAT_NAMES " and -o FILE");
+    const struct format *format = formats;
+    while (strcmp(format->name, options->format) != 0)
+        format++;
+
+    SCOPED(exporting_deinit) struct exporting job = {.call = call};
+    struct position from;
+    struct position to;
+    if (!subject_init(&job.subject, call, err) ||
+        !subject_range(&job.subject, call, &from, &to, err) ||
+        !symbols_create(job.subject.recording, NULL, &job.symbols, err) ||
+        !open_output(options->output, format, err))
+        return false;
+    job.export.file = output_file;
+    bool written = format->write(&job, err);
+    if (written && call->tid && !job.export.instructions)
+        written =
+            error_set(err, "thread %d ran nothing in that stretch of this process", call->tid);
+    progress_clear();
+    if (!close_output(options->output, written, err))
+        return false;
+    if (written)
+        report(&job.export, options->output);
+    return true;
+}
+
+static const struct command export_command = {
+    .name = "export",
+    .group = GROUP_QUERY,
+    .usage = "[DIR] --format FORMAT -o FILE",
+    .summary = "write a call timeline, a profile or a flame graph",
+    .description = "perfetto   every call, syscall and signal on a timeline, for ui.perfetto.dev\n"
+                   "callgrind  instructions by line and by call edge, for KCachegrind\n"
+                   "folded     instructions by call stack, a line for each\n"
+                   "svg        the same as a flame graph that needs no other file",
+    .examples =
+        (const struct example[]){
+            {"yore export --format svg -o flame.svg", "where the instructions went"},
+            {"yore export run --format perfetto --from 1.2s --to 1.3s -o run.pftrace",
+             "every call of a tenth of a second"},
+            {0},
+        },
+    .takes_recording = true,
+    .shared = TAKES_PID | TAKES_TID | TAKES_RANGE | TAKES_JOBS,
+    .options =
+        (const struct option_spec[]){
+            {"format", 0, OPTION_CHOICE, offsetof(struct options, format), FORMAT_NAMES,
+             .help = "what to write"},
+            {"output", 'o', OPTION_PATH, offsetof(struct options, output), "FILE",
+             .help = "where to write it; - is standard output"},
+            {0},
+        },
+    .options_size = sizeof(struct options),
+    .run = run,
+};
+COMMAND_REGISTER(export_command)

@@ -1,0 +1,367 @@
+#include "replay/query/call_walk.h"
+
+#include "model/abi.h"
+#include "model/call_stack.h"
+#include "model/frame.h"
+#include "model/scope.h"
+#include "replay/query/log_view.h"
+#include "replay/timeline.h"
+#include "replay/trace/imported_target.h"
+
+#define SEEDED_FRAMES_MAX 100000
+
+struct walker {
+    struct call_walk walk;
+    const struct walk_observer *observer;
+    struct call_tracker *tracker;
+    struct log_view log;
+    uint64_t segment;
+    struct map threads;
+    struct walk_thread *thread; /* that of the item in hand */
+    bool active;                /* false while it catches up with `from` */
+    bool stopped;               /* and *err says why */
+    struct error *err;
+};
+
+static void walker_destroy(struct walker **walker)
+{
+    struct walker *ending = TAKE(*walker);
+    if (!ending)
+        return;
+    for (size_t i = 0; i < ending->threads.capacity; i++) {
+        struct walk_thread *thread = ending->threads.slots[i].value;
+        if (thread)
+            vec_deinit(&thread->calls);
+    }
+    map_deinit_values(&ending->threads);
+    call_tracker_destroy(&ending->tracker);
+    log_view_deinit(&ending->log);
+    code_map_deinit(&ending->walk.code);
+    free(ending);
+}
+
+static bool is_wanted(const struct walker *walker, int32_t tid)
+{
+    return !walker->walk.request->tid || walker->walk.request->tid == tid;
+}
+
+static void update_name(struct walker *walker, struct walk_thread *thread, const char *name,
+                        bool always)
+{
+    if (!always && strcmp(thread->name, name) == 0)
+        return;
+    memcpy(thread->name, name, strlen(name) + 1);
+    if (walker->observer->name)
+        walker->observer->name(&walker->walk, thread);
+}
+
+static struct walk_thread *find_thread(struct walker *walker, int32_t tid)
+{
+    struct walk_thread *thread = map_get(&walker->threads, (uint32_t)tid);
+    if (thread)
+        return thread;
+    thread = calloc(1, sizeof *thread);
+    if (!thread || !map_put(&walker->threads, (uint32_t)tid, thread)) {
+        free(thread);
+        return NULL;
+    }
+    thread->tid = tid;
+    const char *name = "";
+    VEC_EACH (brief, &walker->log.threads)
+        if (brief->tid == tid)
+            name = brief->name;
+    update_name(walker, thread, name, true);
+    return thread;
+}
+
+static void follow_log_view(struct walker *walker)
+{
+    struct log_view *log = &walker->log;
+    if (log->code_changed && symbols_update(walker->walk.code.symbols, &log->view))
+        code_map_forget_addresses(&walker->walk.code);
+    for (size_t i = 0; log->names_changed && i < log->threads.count; i++) {
+        struct walk_thread *thread = map_get(&walker->threads, (uint32_t)log->threads.items[i].tid);
+        if (thread)
+            update_name(walker, thread, log->threads.items[i].name, false);
+    }
+    log->code_changed = log->names_changed = false;
+}
+
+static bool load_segment(struct walker *walker, uint64_t segment)
+{
+    const struct walk_request *request = walker->walk.request;
+    walker->segment = segment;
+    if (!log_view_load(&walker->log, segment, walker->err))
+        return false;
+    follow_log_view(walker);
+    uint64_t first = request->from.segment;
+    return !request->progress || segment < first ||
+           !request->progress(segment - first, request->to.segment - first) ||
+           error_set(walker->err, "interrupted");
+}
+
+/* A jump out of a stub only completes the call that led there, and one to a function's unlikely
+ * paths stays inside it. */
+static bool starts_function(void *context, vaddr address)
+{
+    struct walker *walker = context;
+    const struct walk_thread *thread = walker->thread;
+    const struct code_function *current = thread->calls.items[thread->calls.count - 1].function;
+    const struct code_function *next =
+        current ? code_map_function_at(&walker->walk.code, address) : NULL;
+    return next && !code_function_continues(next, current);
+}
+
+static void leave_call(struct walker *walker, struct walk_thread *thread)
+{
+    const struct walk_call *call = &thread->calls.items[--thread->calls.count];
+    if (call->announced && walker->observer->leave)
+        walker->observer->leave(&walker->walk, thread, call);
+}
+
+static void on_enter(void *context, struct call_stack *stack)
+{
+    struct walker *walker = context;
+    struct walk_thread *thread = walker->thread;
+    struct call_frame *frame = &stack->frames.items[stack->frames.count - 1];
+    struct walk_call call = {
+        .site = frame->kind == CALL_EARLIER ? NULL : thread->latest,
+        .instructions_before = thread->instructions,
+    };
+    frame->mark = thread->calls.count;
+    walker->walk.failed |= !VEC_PUSH(&thread->calls, call);
+}
+
+static void on_leave(void *context, struct call_stack *stack, UNUSED struct position when)
+{
+    struct walker *walker = context;
+    /* The tracker forgets the outer part of a very deep stack, which then ends with the rest. */
+    uint64_t depth =
+        stack->frames.count > 1 ? stack->frames.items[stack->frames.count - 1].mark : 0;
+    struct walk_thread *thread = walker->thread && walker->thread->tid == stack->tid
+                                     ? walker->thread
+                                     : map_get(&walker->threads, (uint32_t)stack->tid);
+    while (thread->calls.count > depth)
+        leave_call(walker, thread);
+}
+
+/* Tells the observer of the calls that it has not heard of. Returns the innermost that it knows. */
+static const struct walk_call *announce(struct walker *walker, struct walk_thread *thread)
+{
+    struct walk_call *end = thread->calls.items + thread->calls.count;
+    struct walk_call *call = end;
+    while (call > thread->calls.items && !call[-1].announced)
+        call--;
+    const struct walk_call *caller = call > thread->calls.items ? call - 1 : NULL;
+    for (; call < end; call++) {
+        if (!call->function)
+            continue;
+        call->announced = true;
+        if (walker->observer->enter)
+            walker->observer->enter(&walker->walk, thread, call, caller);
+        caller = call;
+    }
+    return caller;
+}
+
+static bool take_range(struct walker *walker, const struct call_stack *stack,
+                       const struct flow_item *range)
+{
+    struct walk_thread *thread = walker->thread;
+    struct code_block *block = code_map_block(&walker->walk.code, &walker->log.view, range,
+                                              stack->frames.items[stack->frames.count - 1].entry);
+    if (!block)
+        return false;
+    struct walk_call *top = &thread->calls.items[thread->calls.count - 1];
+    bool in_stub = block->function->is_stub && thread->latest;
+    top->through_stub |= in_stub;
+    if (!in_stub)
+        thread->latest = block;
+    if (!top->function && !in_stub && !(top->through_stub && block->function->may_bind))
+        top->function = block->function;
+    if (!walker->active)
+        return true;
+
+    const struct walk_call *call = top->announced ? top : announce(walker, thread);
+    if (in_stub)
+        thread->latest->stub_instructions += range->count;
+    else
+        block->runs++;
+    thread->instructions += range->count;
+    walker->walk.instructions += range->count;
+    if (walker->observer->run)
+        walker->observer->run(&walker->walk, call, thread->latest->function, range->count);
+    return true;
+}
+
+/* The log holds one event for each syscall, late return and signal of the flow, in its order. */
+static bool take_event(struct walker *walker, const struct flow_item *item)
+{
+    struct event event;
+    if (!log_view_next(&walker->log, &event, walker->err))
+        return false;
+    if (event.kind && walker->active && is_wanted(walker, item->tid) && walker->observer->event) {
+        announce(walker, walker->thread);
+        walker->walk.now.steps += flow_item_steps(item) - 1;
+        walker->observer->event(&walker->walk, walker->thread, &event);
+    }
+    follow_log_view(walker);
+    return true;
+}
+
+static bool take_thread_item(struct walker *walker, const struct flow_item *item)
+{
+    if (!walker->thread || walker->thread->tid != item->tid)
+        walker->thread = find_thread(walker, item->tid);
+    const struct call_stack *stack =
+        walker->thread && !walker->walk.failed ? call_tracker_feed(walker->tracker, item) : NULL;
+    if (!stack || walker->walk.failed ||
+        (item->kind == FLOW_RANGE && item->count && !take_range(walker, stack, item)))
+        return error_no_memory(walker->err);
+    if (item->kind == FLOW_GAP && walker->active) {
+        walker->walk.gaps++;
+        if (walker->observer->gap)
+            walker->observer->gap(&walker->walk, walker->thread, gap_cause_text(item->count));
+    }
+    return true;
+}
+
+/* A segment that cannot be replayed hides what every thread did. */
+static bool take_divergence(struct walker *walker, struct flow_item gap)
+{
+    VEC_EACH (thread, &walker->log.threads) {
+        gap.tid = thread->tid;
+        if (is_wanted(walker, gap.tid) && !take_thread_item(walker, &gap))
+            return false;
+    }
+    return true;
+}
+
+static bool take_item(struct walker *walker, const struct flow_item *item)
+{
+    if (item->kind == FLOW_TIME || item->kind == FLOW_CYCLES)
+        return true;
+    if (item->position.segment != walker->segment && !load_segment(walker, item->position.segment))
+        return false;
+    walker->walk.now = item->position;
+    if (item->kind == FLOW_GAP && item->count == GAP_DIVERGED)
+        return take_divergence(walker, *item);
+    if (is_wanted(walker, item->tid) && !take_thread_item(walker, item))
+        return false;
+    bool has_event =
+        item->kind == FLOW_RANGE ? item->ending == FLOW_ENDS_SYSCALL : flow_item_steps(item) != 0;
+    return !has_event || take_event(walker, item);
+}
+
+static bool consume(void *context, const struct flow_item *items, size_t count)
+{
+    struct walker *walker = context;
+    for (size_t i = 0; i < count && !walker->stopped; i++)
+        walker->stopped = !take_item(walker, &items[i]);
+    return !walker->stopped;
+}
+
+/* Feeds the tracker the calls that unwinding shows, as if it had seen them made. */
+static bool seed_thread(struct walker *walker, struct view *view, int32_t tid)
+{
+    SCOPED(vec_deinit) VEC(struct flow_item) made = {0};
+    struct frame frame;
+    bool more = frame_innermost(walker->walk.code.symbols, view, tid, &frame);
+    while (more && made.count < SEEDED_FRAMES_MAX) {
+        vaddr cfa;
+        struct flow_item item = {
+            .ending = made.count ? FLOW_ENDS_INDIRECT_CALL : FLOW_ENDS_PLAIN,
+            .position = walker->walk.now,
+            .tid = tid,
+            .count = 1,
+            .start = frame_address(&frame),
+            .end = frame.pc,
+            .sp = frame_cfa(&frame, &cfa) ? cfa - view->arch->abi->call_pushes : 0,
+        };
+        if (!VEC_PUSH(&made, item))
+            return error_no_memory(walker->err);
+        more = frame_unwind(&frame) && !frame.guessed;
+    }
+    while (made.count)
+        if (!take_thread_item(walker, &made.items[--made.count]))
+            return false;
+    return true;
+}
+
+static bool seed_stacks(struct walker *walker, struct position start)
+{
+    struct target *target = walker->walk.request->target;
+    if (!target->ops->seek(target, (struct where){WHERE_POSITION, .position = start}, walker->err))
+        return false;
+    struct view *view = target->ops->view(target);
+    VEC_EACH (thread, &walker->log.threads)
+        if (is_wanted(walker, thread->tid) && !seed_thread(walker, view, thread->tid))
+            return false;
+    return true;
+}
+
+static bool follow_flow(struct walker *walker, struct position from, struct position to)
+{
+    struct target *target = walker->walk.request->target;
+    return position_compare(from, to) >= 0 ||
+           (target->ops->flow(target, from, to, consume, walker, walker->err) && !walker->stopped);
+}
+
+/* Builds the stacks at `from`. A bare trace cannot be unwound, so it is read from its start. */
+static bool catch_up(struct walker *walker)
+{
+    const struct walk_request *request = walker->walk.request;
+    bool trace_only = recording_info(request->target->recording)->trace_only;
+    struct position start = {
+        trace_only ? request->target->process->first_snapshot : request->from.segment, 0};
+    walker->walk.now = start;
+    return load_segment(walker, start.segment) && (trace_only || seed_stacks(walker, start)) &&
+           follow_flow(walker, start, request->from);
+}
+
+bool call_walk(const struct walk_request *request, const struct walk_observer *observer,
+               void *context, struct error *err)
+{
+    SCOPED(walker_destroy) struct walker *walker = calloc(1, sizeof *walker);
+    if (!walker)
+        return error_no_memory(err);
+    struct call_walk *walk = &walker->walk;
+    walk->request = request;
+    walk->context = context;
+    walk->code.recording = request->target->recording;
+    walk->code.symbols = request->symbols;
+    walk->code.wants_lines = observer->wants_lines;
+    walker->observer = observer;
+    walker->err = err;
+    log_view_init(&walker->log, request->target->recording, request->target->process);
+    walker->tracker =
+        call_tracker_create(&(struct call_observer){starts_function, on_enter, on_leave, walker});
+    if (!walker->tracker)
+        return error_no_memory(err);
+
+    if (!catch_up(walker))
+        return false;
+    walker->active = true;
+    if (!follow_flow(walker, request->from, request->to))
+        return false;
+    walk->now = request->to;
+    call_tracker_finish(walker->tracker, request->to);
+    if (walk->failed)
+        return error_no_memory(err);
+    return !observer->finish || observer->finish(walk, err);
+}
+
+struct instant call_walk_time(struct call_walk *walk, unsigned steps_later)
+{
+    struct target *target = walk->request->target;
+    struct instant when = {.position = {walk->now.segment, walk->now.steps + steps_later}};
+    struct stamped_time marked;
+    struct error ignored;
+    if (timeline_of(target))
+        when.time_ns = timeline_time_at(timeline_of(target), when.position);
+    else if (imported_target_time(target, when.position, &marked, &ignored) && marked.measured)
+        when = (struct instant){when.position, marked.time_ns, true};
+    else
+        when.time_ns = walk->instructions + steps_later;
+    return when;
+}

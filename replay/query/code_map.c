@@ -1,0 +1,180 @@
+#include "replay/query/code_map.h"
+
+#include "arch/disassemble.h"
+#include "model/scope.h"
+
+#include <xxhash.h>
+
+void code_map_deinit(struct code_map *map)
+{
+    VEC_EACH (function, &map->functions) {
+        free((*function)->name);
+        free(*function);
+    }
+    VEC_EACH (block, &map->blocks) {
+        vec_deinit(&(*block)->lines);
+        free(*block);
+    }
+    vec_deinit(&map->functions);
+    vec_deinit(&map->blocks);
+    map_deinit(&map->functions_by_key);
+    code_map_forget_addresses(map);
+}
+
+void code_map_forget_addresses(struct code_map *map)
+{
+    map_deinit(&map->blocks_by_start);
+    map_deinit(&map->function_starts);
+    memset((void *)map->recent, 0, sizeof map->recent);
+}
+
+static bool is_stub(const struct module *module, vaddr address)
+{
+    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got"};
+    for (size_t i = 0; module && i < COUNT_OF(sections); i++) {
+        vaddr start = 0;
+        size_t size = module_section(module, sections[i], &start).size;
+        if (range_contains(range_at(start + module->bias, size), address))
+            return true;
+    }
+    return false;
+}
+
+static struct code_function *describe(struct code_map *map, const struct module *module,
+                                      const char *name, vaddr start)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    if (name)
+        buffer_printf(&text, "%s", name);
+    else if (module)
+        buffer_printf(&text, "%s+0x%lx", module->name, start - module->bias);
+    else
+        buffer_printf(&text, "0x%lx", start);
+    struct code_function *function = text.failed ? NULL : malloc(sizeof *function);
+    if (!function || !VEC_PUSH(&map->functions, function)) {
+        free(function);
+        return NULL;
+    }
+    struct place places[PLACES_MAX];
+    struct place outermost = {0};
+    if (map->wants_lines)
+        outermost = places[symbols_places(map->symbols, start, places) - 1];
+    *function = (struct code_function){
+        .number = map->functions.count,
+        .name = (char *)TAKE(text.data),
+        .module = module ? module->path : "",
+        .file = outermost.file ? outermost.file : "",
+        .line = outermost.line,
+        .is_stub = is_stub(module, start),
+        .may_bind = module && module->is_loader && (!name || strstr(name, "_dl_runtime_resolve")),
+    };
+    return function;
+}
+
+const struct code_function *code_map_function(struct code_map *map, vaddr address, vaddr entry)
+{
+    const struct module *module = symbols_module_at(map->symbols, address);
+    struct symbol symbol;
+    if (!symbols_symbol_at(map->symbols, address, &symbol)) {
+        struct symbol other;
+        bool entered_here = symbols_module_at(map->symbols, entry) == module &&
+                            !symbols_symbol_at(map->symbols, entry, &other) &&
+                            !is_stub(module, entry) && !is_stub(module, address);
+        symbol = (struct symbol){.range.start = entered_here ? entry : address};
+    }
+    uint64_t key = module ? XXH3_64bits_withSeed(&module->file, sizeof module->file,
+                                                 symbol.range.start - module->bias)
+                          : symbol.range.start;
+    struct code_function *function = map_get(&map->functions_by_key, key);
+    if (function)
+        return function;
+    function = describe(map, module, symbol.name, symbol.range.start);
+    return function && map_put(&map->functions_by_key, key, function) ? function : NULL;
+}
+
+const struct code_function *code_map_function_at(struct code_map *map, vaddr address)
+{
+    static const struct code_function none;
+    const struct code_function *known = map_get(&map->function_starts, address);
+    if (!known) {
+        struct symbol symbol;
+        if (symbols_symbol_at(map->symbols, address, &symbol) && symbol.range.start == address)
+            known = code_map_function(map, address, address);
+        known = known && !known->is_stub ? known : &none;
+        if (!map_put(&map->function_starts, address, (void *)known))
+            return NULL;
+    }
+    return known == &none ? NULL : known;
+}
+
+/* 0 for code that is in no file, and so has no lines. */
+static size_t length_at(struct code_map *map, struct view *view, vaddr address)
+{
+    const struct mapping *mapping = mapping_list_find(view->ops->mappings(view), address);
+    struct span file;
+    struct error ignored;
+    if (!mapping || !file_id_is_set(mapping->file) ||
+        !recording_file(map->recording, mapping->file, &file, &ignored))
+        return 0;
+    uint64_t offset = min_u64(mapping->offset + (address - mapping->range.start), file.size);
+    return instruction_length(view->arch->id,
+                              (struct span){file.data + offset, file.size - offset});
+}
+
+static bool find_lines(struct code_map *map, struct view *view, struct code_block *block)
+{
+    vaddr address = block->start;
+    for (uint32_t left = block->instructions; left;) {
+        struct place place = symbols_place(map->symbols, address);
+        size_t length = length_at(map, view, address);
+        struct code_line line = {place.file ? place.file : "", place.line, length ? 1 : left};
+        struct code_line *last =
+            block->lines.count ? &block->lines.items[block->lines.count - 1] : NULL;
+        if (last && last->line == line.line && strcmp(last->file, line.file) == 0)
+            last->instructions += line.instructions;
+        else if (!VEC_PUSH(&block->lines, line))
+            return false;
+        left -= line.instructions;
+        address += length;
+    }
+    return true;
+}
+
+static struct code_block *add_block(struct code_map *map, struct view *view,
+                                    const struct flow_item *range, vaddr entry)
+{
+    struct code_block *block = malloc(sizeof *block);
+    if (!block || !VEC_PUSH(&map->blocks, block)) {
+        free(block);
+        return NULL;
+    }
+    *block = (struct code_block){
+        .number = map->blocks.count,
+        .start = range->start,
+        .end = range->end,
+        .instructions = range->count,
+        .function = code_map_function(map, range->start, entry),
+        .same_start = map_get(&map->blocks_by_start, range->start),
+    };
+    bool ok = block->function && (!map->wants_lines || find_lines(map, view, block)) &&
+              map_put(&map->blocks_by_start, range->start, block);
+    return ok ? block : NULL;
+}
+
+static bool is_block_of(const struct code_block *block, const struct flow_item *range)
+{
+    return block->start == range->start && block->instructions == range->count;
+}
+
+struct code_block *code_map_block(struct code_map *map, struct view *view,
+                                  const struct flow_item *range, vaddr entry)
+{
+    struct code_block **recent = &map->recent[range->start % COUNT_OF(map->recent)];
+    if (*recent && is_block_of(*recent, range))
+        return *recent;
+    struct code_block *block = map_get(&map->blocks_by_start, range->start);
+    while (block && !is_block_of(block, range))
+        block = block->same_start;
+    *recent = block ? block : add_block(map, view, range, entry);
+    return *recent;
+}

@@ -1,0 +1,70 @@
+/* Names the ranges of a flow. Functions and blocks live as long as the map, through any dlclose. */
+#pragma once
+
+#include "model/flow.h"
+#include "model/map.h"
+#include "model/symbols.h"
+
+struct code_function {
+    size_t number; /* from 1, in the order in which they first ran */
+    char *name;
+    const char *module; /* a path, or "" */
+    const char *file;   /* or "" */
+    unsigned line;
+    /* A PLT entry. As in Callgrind, it gets no frame, and its instructions are its caller's. */
+    bool is_stub;
+    bool may_bind; /* a stub that leads here has yet to reach its function */
+};
+
+/* Whether `part` is `whole`, or the part of it that the compiler moved out of the way. */
+static inline bool code_function_continues(const struct code_function *part,
+                                           const struct code_function *whole)
+{
+    return part == whole || strstr(part->name, ".cold") || strcmp(part->name, whole->name) == 0;
+}
+
+struct code_line {
+    const char *file; /* or "" */
+    unsigned line;
+    uint32_t instructions;
+};
+
+struct code_block {
+    size_t number; /* from 1 */
+    vaddr start;
+    vaddr end;
+    uint32_t instructions;
+    const struct code_function *function;
+    VEC(struct code_line) lines; /* in order, and at least one; empty unless they were asked for */
+
+    /* For whoever counts. */
+    uint64_t runs;
+    uint64_t stub_instructions; /* that it led to */
+
+    struct code_block *same_start;
+};
+
+/* Set the first three members, and zero the rest. */
+struct code_map {
+    struct recording *recording;
+    struct symbols *symbols;
+    bool wants_lines;
+
+    VEC(struct code_function *) functions;
+    VEC(struct code_block *) blocks;
+    struct map functions_by_key;
+    struct map blocks_by_start;
+    struct map function_starts;
+    struct code_block *recent[1 << 14];
+};
+
+void code_map_deinit(struct code_map *map);
+/* Call when the symbols' modules have changed. */
+void code_map_forget_addresses(struct code_map *map);
+/* `entry` is where the range's frame was entered: it names code that has no symbol. NULL when
+ * memory runs out, here and below. */
+struct code_block *code_map_block(struct code_map *map, struct view *view,
+                                  const struct flow_item *range, vaddr entry);
+const struct code_function *code_map_function(struct code_map *map, vaddr address, vaddr entry);
+/* The named function that begins at this address, or NULL. */
+const struct code_function *code_map_function_at(struct code_map *map, vaddr address);

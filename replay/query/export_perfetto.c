@@ -1,0 +1,327 @@
+/* Perfetto's protobuf trace: a track of nested slices for each thread, written as it goes. */
+#include "replay/query/export.h"
+
+#include "arch/arch.h"
+#include "model/scope.h"
+#include "model/syscall_format.h"
+#include "model/syscall_names.h"
+
+#define FLUSH_BYTES (1 << 16)
+
+/* The numbers of the fields in Perfetto's schema, by message. */
+enum {
+    TRACE_PACKET = 1,
+
+    PACKET_TIMESTAMP = 8,
+    PACKET_SEQUENCE_ID = 10,
+    PACKET_TRACK_EVENT = 11,
+    PACKET_TRACK_DESCRIPTOR = 60,
+
+    TRACK_UUID = 1,
+    TRACK_PROCESS = 3,
+    TRACK_THREAD = 4,
+    TRACK_PARENT_UUID = 5,
+
+    PROCESS_PID = 1,
+    PROCESS_CMDLINE = 2,
+    PROCESS_NAME = 6,
+
+    THREAD_PID = 1,
+    THREAD_TID = 2,
+    THREAD_NAME = 5,
+
+    SLICE_ANNOTATION = 4,
+    SLICE_TYPE = 9,
+    SLICE_TRACK_UUID = 11,
+    SLICE_CATEGORY = 22,
+    SLICE_NAME = 23,
+
+    ANNOTATION_STRING = 6,
+    ANNOTATION_NAME = 10,
+};
+
+enum slice_type {
+    SLICE_BEGIN = 1,
+    SLICE_END = 2,
+    SLICE_INSTANT = 3,
+};
+
+struct track {
+    uint64_t uuid;
+    uint64_t latest_ns;
+    bool in_syscall;
+};
+
+struct timeline_writer {
+    struct export *export;
+    const struct process_info *process;
+    struct map tracks; /* by tid */
+    uint64_t process_uuid;
+    struct buffer out;
+    struct buffer text;
+};
+
+static void put_number(struct buffer *out, unsigned field, uint64_t value)
+{
+    buffer_put_varint(out, field << 3);
+    buffer_put_varint(out, value);
+}
+
+/* Leaves one byte for the length, which is nearly always enough. */
+static size_t begin_message(struct buffer *out, unsigned field)
+{
+    const unsigned length_delimited = 2;
+    buffer_put_varint(out, field << 3 | length_delimited);
+    buffer_put_u8(out, 0);
+    return out->size;
+}
+
+static void end_message(struct buffer *out, size_t start)
+{
+    size_t length = out->size - start;
+    if (out->failed)
+        return;
+    if (length < 0x80) {
+        out->data[start - 1] = (uint8_t)length;
+        return;
+    }
+    SCOPED(buffer_deinit) struct buffer content = {0};
+    buffer_put(&content, out->data + start, length);
+    out->size = start - 1;
+    buffer_put_span(out, buffer_span(&content));
+    out->failed |= content.failed;
+}
+
+/* Escaping makes it valid UTF-8, which decoders insist on. */
+static void put_text(struct buffer *out, unsigned field, const char *text)
+{
+    size_t start = begin_message(out, field);
+    text_put_terminal(out, text_span(text), TEXT_ONE_LINE);
+    end_message(out, start);
+}
+
+static void put_annotation(struct buffer *out, const char *name, const char *value)
+{
+    size_t start = begin_message(out, SLICE_ANNOTATION);
+    put_text(out, ANNOTATION_NAME, name);
+    put_text(out, ANNOTATION_STRING, value);
+    end_message(out, start);
+}
+
+struct packet {
+    size_t start;
+    size_t body;
+};
+
+static struct packet begin_packet(struct buffer *out, unsigned body_field, const uint64_t *time_ns)
+{
+    size_t start = begin_message(out, TRACE_PACKET);
+    if (time_ns)
+        put_number(out, PACKET_TIMESTAMP, *time_ns);
+    put_number(out, PACKET_SEQUENCE_ID, 1);
+    return (struct packet){start, begin_message(out, body_field)};
+}
+
+static void flush(struct call_walk *walk)
+{
+    struct timeline_writer *writer = walk->context;
+    walk->failed |= writer->out.failed;
+    if (writer->out.size)
+        fwrite(writer->out.data, 1, writer->out.size, writer->export->file);
+    buffer_clear(&writer->out);
+}
+
+static void end_packet(struct call_walk *walk, struct packet packet)
+{
+    struct timeline_writer *writer = walk->context;
+    end_message(&writer->out, packet.body);
+    end_message(&writer->out, packet.start);
+    if (writer->out.size >= FLUSH_BYTES)
+        flush(walk);
+}
+
+static uint64_t time_after(struct call_walk *walk, unsigned steps)
+{
+    struct timeline_writer *writer = walk->context;
+    struct instant when = call_walk_time(walk, steps);
+    *(when.measured ? &writer->export->measured_times : &writer->export->estimated_times) = true;
+    return when.time_ns;
+}
+
+/* Viewers sort by time, so a track's times must not go back if its slices are to nest. */
+static struct packet begin_event(struct call_walk *walk, struct track *track, enum slice_type type,
+                                 uint64_t time_ns)
+{
+    struct timeline_writer *writer = walk->context;
+    track->latest_ns = max_u64(track->latest_ns, time_ns);
+    struct packet packet = begin_packet(&writer->out, PACKET_TRACK_EVENT, &track->latest_ns);
+    put_number(&writer->out, SLICE_TYPE, type);
+    put_number(&writer->out, SLICE_TRACK_UUID, track->uuid);
+    return packet;
+}
+
+/* A syscall that never returns, such as exit, ends with whatever comes next on its track. */
+static struct track *settled_track(struct call_walk *walk, const struct walk_thread *thread)
+{
+    struct timeline_writer *writer = walk->context;
+    struct track *track = map_get(&writer->tracks, (uint32_t)thread->tid);
+    if (track->in_syscall)
+        end_packet(walk, begin_event(walk, track, SLICE_END, time_after(walk, 0)));
+    track->in_syscall = false;
+    return track;
+}
+
+static void enter(struct call_walk *walk, struct walk_thread *thread, struct walk_call *call,
+                  UNUSED const struct walk_call *caller)
+{
+    struct timeline_writer *writer = walk->context;
+    struct track *track = settled_track(walk, thread);
+    struct packet packet = begin_event(walk, track, SLICE_BEGIN, time_after(walk, 0));
+    put_text(&writer->out, SLICE_NAME, call->function->name);
+    end_packet(walk, packet);
+}
+
+static void leave(struct call_walk *walk, struct walk_thread *thread,
+                  UNUSED const struct walk_call *call)
+{
+    struct track *track = settled_track(walk, thread);
+    end_packet(walk, begin_event(walk, track, SLICE_END, time_after(walk, 0)));
+}
+
+/* With a position, which leads from the viewer straight into GDB. */
+static struct packet begin_named(struct call_walk *walk, struct track *track, enum slice_type type,
+                                 const char *category, const char *name)
+{
+    struct timeline_writer *writer = walk->context;
+    struct packet packet = begin_event(walk, track, type, time_after(walk, 0));
+    put_text(&writer->out, SLICE_CATEGORY, category);
+    put_text(&writer->out, SLICE_NAME, name);
+    char position[48];
+    snprintf(position, sizeof position, POSITION_FORMAT, POSITION_ARGS(walk->now));
+    put_annotation(&writer->out, "position", position);
+    return packet;
+}
+
+static void put_syscall(struct call_walk *walk, struct walk_thread *thread,
+                        const struct event *event)
+{
+    struct timeline_writer *writer = walk->context;
+    struct track *track = map_get(&writer->tracks, (uint32_t)thread->tid);
+    struct syscall_record call;
+    syscall_record_begin(&call, arch_by_id(recording_info(walk->code.recording)->arch), event);
+    if (event->kind == EVENT_SYSCALL || !track->in_syscall)
+        end_packet(walk, begin_named(walk, settled_track(walk, thread), SLICE_BEGIN, "syscall",
+                                     syscall_record_name(&call).text));
+    track->in_syscall = event->kind == EVENT_SYSCALL && event->syscall.blocked;
+    if (track->in_syscall)
+        return;
+    buffer_clear(&writer->text);
+    syscall_format_result(&call, &writer->text);
+    struct packet packet = begin_event(walk, track, SLICE_END, time_after(walk, 1));
+    put_annotation(&writer->out, "result", writer->text.failed ? "" : (char *)writer->text.data);
+    end_packet(walk, packet);
+}
+
+static void put_event(struct call_walk *walk, struct walk_thread *thread, const struct event *event)
+{
+    if (event->kind == EVENT_SIGNAL)
+        end_packet(walk, begin_named(walk, settled_track(walk, thread), SLICE_INSTANT, "signal",
+                                     syscall_signal_name(event->signal.number).text));
+    else
+        put_syscall(walk, thread, event);
+}
+
+static void put_gap(struct call_walk *walk, struct walk_thread *thread, const char *cause)
+{
+    struct timeline_writer *writer = walk->context;
+    struct packet packet =
+        begin_named(walk, settled_track(walk, thread), SLICE_INSTANT, "gap", "gap");
+    put_annotation(&writer->out, "cause", cause);
+    end_packet(walk, packet);
+}
+
+static void describe_process(struct call_walk *walk)
+{
+    struct timeline_writer *writer = walk->context;
+    struct buffer *out = &writer->out;
+    writer->process_uuid = ++writer->export->tracks;
+    struct packet packet = begin_packet(out, PACKET_TRACK_DESCRIPTOR, NULL);
+    put_number(out, TRACK_UUID, writer->process_uuid);
+    size_t process = begin_message(out, TRACK_PROCESS);
+    put_number(out, PROCESS_PID, (uint32_t)writer->process->pid);
+    struct span argv = writer->process->argv;
+    put_text(out, PROCESS_NAME, argv.size ? basename((const char *)argv.data) : "");
+    while (argv.size)
+        put_text(out, PROCESS_CMDLINE, (const char *)syscall_next_string(&argv).data);
+    end_message(out, process);
+    end_packet(walk, packet);
+}
+
+static void describe_thread(struct call_walk *walk, struct walk_thread *thread)
+{
+    struct timeline_writer *writer = walk->context;
+    if (!writer->process_uuid)
+        describe_process(walk);
+    struct track *track = map_get(&writer->tracks, (uint32_t)thread->tid);
+    if (!track) {
+        track = malloc(sizeof *track);
+        if (!track || !map_put(&writer->tracks, (uint32_t)thread->tid, track)) {
+            free(track);
+            walk->failed = true;
+            return;
+        }
+        *track = (struct track){.uuid = ++writer->export->tracks};
+    }
+    struct buffer *out = &writer->out;
+    struct packet packet = begin_packet(out, PACKET_TRACK_DESCRIPTOR, NULL);
+    put_number(out, TRACK_UUID, track->uuid);
+    put_number(out, TRACK_PARENT_UUID, writer->process_uuid);
+    size_t description = begin_message(out, TRACK_THREAD);
+    put_number(out, THREAD_PID, (uint32_t)writer->process->pid);
+    put_number(out, THREAD_TID, (uint32_t)thread->tid);
+    put_text(out, THREAD_NAME, thread->name);
+    end_message(out, description);
+    end_packet(walk, packet);
+}
+
+/* Marks the signal that ended the process, and says in the file what kind of times it holds. */
+static void put_last_words(struct call_walk *walk)
+{
+    struct timeline_writer *writer = walk->context;
+    const struct process_end *end = &writer->process->end;
+    struct track *killed = map_get(&writer->tracks, (uint32_t)end->tid);
+    if (killed && end->kind == PROCESS_KILLED &&
+        walk->now.segment == writer->process->last_snapshot)
+        end_packet(walk, begin_named(walk, killed, SLICE_INSTANT, "signal",
+                                     syscall_signal_name(end->code).text));
+    end_packet(walk, begin_named(walk, &(struct track){.uuid = writer->process_uuid}, SLICE_INSTANT,
+                                 "yore", export_times_text(writer->export)));
+}
+
+static bool finish(struct call_walk *walk, struct error *err)
+{
+    struct timeline_writer *writer = walk->context;
+    if (writer->process_uuid)
+        put_last_words(walk);
+    flush(walk);
+    export_add_totals(writer->export, walk);
+    return !walk->failed || error_no_memory(err);
+}
+
+bool export_perfetto(const struct walk_request *request, struct export *export, struct error *err)
+{
+    static const struct walk_observer observer = {
+        .enter = enter,
+        .leave = leave,
+        .event = put_event,
+        .gap = put_gap,
+        .name = describe_thread,
+        .finish = finish,
+    };
+    struct timeline_writer writer = {.export = export, .process = request->target->process};
+    bool ok = call_walk(request, &observer, &writer, err);
+    map_deinit_values(&writer.tracks);
+    buffer_deinit(&writer.out);
+    buffer_deinit(&writer.text);
+    return ok;
+}

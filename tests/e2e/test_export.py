@@ -1,0 +1,243 @@
+"""`yore export`, checked against Callgrind, protoc and a browser."""
+
+import ast
+import collections
+import html
+import json
+import os
+import re
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import pytest
+
+from harness import build, record, require, run, yore
+
+HOSTILE = b'x"\'</text><script>document.title="run"</script>]]>;\n\x1b[2J\xff'
+ESCAPED = 'x"\'</text><script>document.title="run"</script>]]>;\\n\\x1b[2J\\xff'
+SVG = "{http://www.w3.org/2000/svg}"
+
+# The part of Perfetto's schema that a timeline of slices needs.
+SCHEMA = """
+syntax = "proto2";
+message Trace { repeated Packet packet = 1; }
+message Packet {
+  optional uint64 timestamp = 8; optional uint32 sequence = 10;
+  optional Event event = 11; optional Track track = 60;
+}
+message Event {
+  repeated Annotation annotation = 4; optional uint32 type = 9; optional uint64 uuid = 11;
+  optional string category = 22; optional string name = 23;
+}
+message Annotation { optional string value = 6; optional string key = 10; }
+message Track {
+  optional uint64 uuid = 1; optional Process process = 3; optional Thread thread = 4;
+  optional uint64 parent = 5;
+}
+message Process { optional int32 pid = 1; repeated string cmdline = 2; optional string name = 6; }
+message Thread { optional int32 pid = 1; optional int32 tid = 2; optional string name = 5; }
+"""
+
+
+@pytest.fixture(scope="module")
+def probed(tmp_path_factory):
+    return record(build("probed", "-O2", "-pthread"), 300_000, options=["--interval", "1ms"],
+                  into=tmp_path_factory.mktemp("export"))
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    require("objcopy")
+    folder = tmp_path_factory.mktemp("export")
+    run("objcopy", "-g", "--redefine-sym", os.fsdecode(b"renamed=" + HOSTILE),
+        build("hostile_name", "-O2"), folder / "app")
+    return record(folder / "app", os.fsdecode(HOSTILE), into=folder)
+
+
+def export(recording, kind, *options):
+    path = Path(f"out.{kind}")
+    yore("export", recording, "--format", kind, "-o", path, *options)
+    return path
+
+
+def folded(recording, *options):
+    stacks = collections.Counter()
+    for line in export(recording, "folded", *options).read_text().splitlines():
+        stack, count = line.rsplit(" ", 1)
+        stacks[stack] += int(count)
+    return stacks
+
+
+def read_profile(path, module):
+    """Own instructions by function and line, and calls by edge, inside one module."""
+    names, now = {}, {}
+    lines, calls = collections.Counter(), collections.Counter()
+    line = 0
+    for text in path.read_text().splitlines():
+        if found := re.match(r"(c?)(ob|fn|f[lie])=\((\d+)\)(?: (.*))?", text):
+            called, kind, number, name = found.groups()
+            kind = kind if kind in ("ob", "fn") else "file"
+            now[called + kind] = names.setdefault((kind, number), name)
+        elif found := re.match(r"calls=(\d+)", text):
+            now["calls"] = int(found[1])
+        elif found := re.match(r"([-+]?\d+|\*) (\d+)", text):
+            where = found[1]
+            line = line if where == "*" else int(where) + (line if where[0] in "+-" else 0)
+            if now["ob"].endswith(module) and now["file"].endswith("probed.c"):
+                if "calls" not in now:
+                    lines[now["fn"], line] += int(found[2])
+                elif now.get("cob", module).endswith(module):
+                    calls[now["fn"], now["cfn"]] += now["calls"]
+            now.pop("calls", None)
+            now.pop("cob", None)
+    return lines, calls
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_counts_by_line_and_by_edge_equal_callgrinds(level):
+    require("valgrind", "callgrind_annotate")
+    program = build("probed", level, "-pthread")
+    run("valgrind", "--tool=callgrind", "--separate-recs=1", "--callgrind-out-file=theirs", program)
+    ours = export(record(program), "callgrind")
+    lines, calls = read_profile(ours, "/probed")
+    assert len(lines) > 40 and calls["fibonacci", "fibonacci"] == 24
+    their_lines, their_calls = read_profile(Path("theirs"), "/probed")
+    # Callgrind takes a loop back to a function's first instruction for a call.
+    del their_calls["last_node", "last_node"]
+    assert (lines, calls) == (their_lines, their_calls)
+
+    report = run("callgrind_annotate", "--threshold=100", "--auto=no", ours)
+    own = sum(count for (function, _), count in lines.items() if function == "fibonacci")
+    assert re.search(rf"^ *{own:,} .*probed\.c:fibonacci ", report.stdout, re.MULTILINE)
+    assert report.stderr == ""
+
+
+def test_folded_stacks_hold_every_instruction_once(probed):
+    stacks = folded(probed)
+    assert sum(stacks.values()) == probed.verify()["instructions"]
+    assert max(stacks, key=stacks.get).endswith(";main;chain_first;chain_last")
+    assert not any("leap_" in stack and "on_signal" in stack for stack in stacks)
+
+
+def test_a_stretch_knows_the_calls_that_began_before_it(probed):
+    start = yore("probe", probed, "chain_last", "--json").rows[0]["position"]
+    end = yore("probe", probed, "chain_last:return", "--json").rows[0]["position"]
+    inside = f"{end.split(':')[0]}:{int(end.split(':')[1]) - 1}"
+    (stack,) = folded(probed, "--from", inside, "--to", end).items()
+    assert re.search(r";main;(chain_first;)?chain_last$", stack[0]) and stack[1] == 1
+    parts = [folded(probed, *bounds) for bounds in (["--to", start], ["--from", start])]
+    assert sum(sum(part.values()) for part in parts) == probed.verify()["instructions"]
+
+
+def decode(path):
+    """The packets, flattened: each maps the names of its fields to lists of values."""
+    require("protoc")
+    Path("trace.proto").write_text(SCHEMA)
+    result = run("protoc", "--decode=Trace", "trace.proto", input=path.read_bytes(), text=False)
+    for packet in result.stdout.decode().split("packet {\n")[1:]:
+        fields = collections.defaultdict(list)
+        for name, value in re.findall(r"^ *(\w+): (.*)$", packet, re.MULTILINE):
+            assert not name.isdigit()
+            fields[name].append(ast.literal_eval(value))
+        yield fields
+
+
+def timeline(path):
+    """The names of the processes, and the stack at the start of each slice and instant."""
+    processes, stacks, latest, seen = [], {}, {}, []
+    for packet in decode(path):
+        (track,) = packet["uuid"]
+        if not packet["type"]:
+            stacks.setdefault(track, [])
+            processes += packet["name"] if packet["cmdline"] else []
+            continue
+        assert packet["timestamp"] >= latest.get(track, [0])
+        latest[track] = packet["timestamp"]
+        if packet["type"] == [2]:
+            stacks[track].pop()
+            continue
+        seen.append(";".join(stacks[track] + packet["name"]))
+        if packet["type"] == [1]:
+            stacks[track] += packet["name"]
+    assert not any(stacks.values())
+    return processes, seen
+
+
+def ending_in(stacks, tail):
+    return sum(bool(re.search(f";{tail}$", stack)) for stack in stacks)
+
+
+def test_slices_nest_after_longjmp_and_signals(probed):
+    processes, stacks = timeline(export(probed, "perfetto"))
+    assert processes == ["probed"]
+    assert ending_in(stacks, "main;leap_outer;leap_inner") == 6
+    assert ending_in(stacks, "main;[^;]*raise;.*SIGUSR1") == 1
+    assert ending_in(stacks, "main;[^;]*raise;.*on_signal") == 1
+    assert ending_in(stacks, "main;[^;]*raise;.*tgkill") == 1
+    assert ending_in(stacks, "main;pthread_create[^;]*") == 1
+    assert ending_in(stacks, "work;chain_first") == 1
+    assert "times are estimated" in stacks
+
+
+def test_slices_nest_after_exceptions():
+    recording = record(build("probed_throw.cc", "-O2"))
+    start = yore("probe", recording, "main", "--json").rows[0]["position"]
+    _, stacks = timeline(export(recording, "perfetto", "--from", start))
+    assert ending_in(stacks, "main;shop::buy;shop::price") == 4
+    assert ending_in(stacks, "main;shop::leave") == 4
+
+
+def test_a_timeline_has_every_process_of_the_tree():
+    processes, stacks = timeline(export(record("sh", "-c", "/bin/true; exit 0"), "perfetto"))
+    assert processes == ["sh", "true"]
+    assert ending_in(stacks, "exit_group") == 2
+
+
+def test_a_hostile_symbol_stays_text_in_every_format(hostile):
+    assert ending_in(folded(hostile), "main;" + re.escape(ESCAPED.replace(";", "\\x3b"))) == 1
+    assert f") {ESCAPED}\n" in export(hostile, "callgrind").read_text()
+    assert ending_in(timeline(export(hostile, "perfetto"))[1], "main;" + re.escape(ESCAPED)) == 1
+    root = ElementTree.parse(export(hostile, "svg")).getroot()
+    assert len(root.findall(f".//{SVG}script")) == 1
+    assert any(title.text.startswith(ESCAPED) for title in root.iter(f"{SVG}title"))
+
+
+PAGE = """<iframe src="out.svg" width="1300" height="600" onload="look(this.contentDocument)">
+</iframe><pre id="found"></pre><script>
+function look(svg) {
+  const frame = [...svg.querySelectorAll('.frame')].find(f => f.textContent.startsWith('x"'));
+  const width = () => frame.querySelector('rect').getBoundingClientRect().width;
+  const before = width();
+  frame.dispatchEvent(new MouseEvent('click'));
+  found.textContent = JSON.stringify(
+      {before, after: width(), label: frame.querySelector('text').textContent, title: svg.title});
+}</script>"""
+
+
+def test_a_browser_draws_and_zooms_the_flame_graph(hostile):
+    require("chromium")
+    stacks = folded(hostile)
+    share = sum(count for stack, count in stacks.items() if ';x"' in stack) / sum(stacks.values())
+    export(hostile, "svg")
+    Path("page.html").write_text(PAGE)
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    page = run("chromium", "--headless", *as_root, "--disable-gpu", "--disable-quic",
+               "--no-first-run", "--disable-background-networking", "--disable-component-update",
+               "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
+               "--allow-file-access-from-files", f"--user-data-dir={Path.cwd()}/profile",
+               "--dump-dom", Path("page.html").resolve().as_uri(), env={"HOME": str(Path.cwd())})
+    found = json.loads(html.unescape(re.search(r'"found">(.*?)</pre>', page.stdout)[1]))
+    assert found == {"before": pytest.approx(1180 * share, abs=1), "after": pytest.approx(1180),
+                     "label": ESCAPED, "title": ""}
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (["-o", "out"], "needs --format"),
+    (["--format", "svg", "-o", "no/such/folder"], "cannot write"),
+    (["--format", "svg", "-o", "/dev/full"], "is the disk full"),
+    (["--format", "svg", "-o", "out", "--from", "end", "--to", "start"], "comes after"),
+    (["--format", "svg", "-o", "out", "--tid", "1"], "ran nothing"),
+])
+def test_a_bad_export_gets_a_reason_and_leaves_no_file(hostile, arguments, message):
+    assert message in yore("export", hostile, *arguments, status=2).stderr
+    assert not Path("out").exists()

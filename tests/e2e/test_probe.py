@@ -1,0 +1,213 @@
+"""`yore probe`, checked against what the programs log themselves."""
+
+import collections
+import subprocess
+
+import pytest
+
+from harness import YORE, build, line_of, record, require, run, started, yore
+
+HOSTILE = '<script>"\n\x1b[2J\\xff'
+UNITS = ["kg", "m", HOSTILE]
+
+
+@pytest.fixture(scope="module", params=["-O0", "-O2"])
+def probed(request, tmp_path_factory):
+    return record(build("probed", request.param, "-pthread"), into=tmp_path_factory.mktemp("probe"))
+
+
+@pytest.fixture(scope="module")
+def long_run(tmp_path_factory):
+    """Its calls of chain_first and last_node are cut by snapshots."""
+    return record(build("probed", "-O2", "-pthread"), 20_000_000, options=["--interval", "2ms"],
+                  into=tmp_path_factory.mktemp("probe"))
+
+
+def probe(recording, *arguments, **options):
+    return yore("probe", recording, *arguments, "--json", **options).rows
+
+
+def logged(recording, name):
+    lines = [line.split() for line in recording.stdout.splitlines()]
+    return [tuple(map(int, words[1:])) for words in lines if words[0] == name]
+
+
+def position(row):
+    return tuple(map(int, row["position"].split(":")))
+
+
+def outline(rows):
+    marks = {"hit": ">", "return": "<", "unwound": "!"}
+    return " ".join(f"{row['depth']}{marks[row['event']]}{row['function']}" for row in rows)
+
+
+def test_entries_have_the_typed_arguments_that_the_program_logged(probed):
+    rows = probe(probed, "scale")
+    assert [row["args"] for row in rows] == [
+        {"count": count, "unit": UNITS[unit], "factor": (count + 5) / 4}
+        for count, unit, _ in logged(probed, "scale")]
+    assert [position(row) for row in rows] == sorted({position(row) for row in rows})
+    assert {row["tid"] for row in rows} == {probed.info()["processes"][0]["pid"]}
+
+
+def test_returns_pair_with_their_own_call_in_recursion(probed):
+    rows = probe(probed, "fibonacci:return")
+    assert [(row["args"]["n"], row["return"]) for row in rows] == logged(probed, "fibonacci")
+    assert rows[-1]["duration_ns"] == max(row["duration_ns"] for row in rows) > 0
+
+
+def test_at_a_return_locals_are_as_on_entry_and_globals_as_on_leaving(probed):
+    rows = probe(probed, "scale:return", "--if", "$return > 150", "--print", "count + 1",
+                 "--print", "total")
+    assert [(row["print"]["count + 1"], row["print"]["total"], row["return"]) for row in rows] == [
+        (count + 1, sum(range(-5, count + 1)), result)
+        for count, _, result in logged(probed, "scale") if result > 150]
+
+
+def test_inlined_copies_count_as_calls(probed):
+    rows = probe(probed, "accumulate")
+    assert [(row["args"]["amount"],) for row in rows] == logged(probed, "accumulate")
+    assert [row["return"] for row in probe(probed, "accumulate:return")] == [None] * len(rows)
+
+
+def test_a_loop_at_the_first_instruction_makes_no_further_calls(probed):
+    assert len(probe(probed, "last_node")) == 7
+
+
+def test_a_snapshot_in_such_a_loop_makes_no_further_call(long_run):
+    assert probe(long_run, "last_node", "--count-by", "$function") == [
+        {"key": "last_node", "count": 7}]
+
+
+def test_a_line_probe_sees_locals_and_takes_a_condition(probed):
+    line = line_of("probed.c", "the return of scale")
+    rows = probe(probed, f"probed.c:{line}", "--if", 'count > 0 && unit[0] == \'k\'',
+                 "--print", "count")
+    assert [row["print"]["count"] for row in rows] == [
+        count for count, unit, _ in logged(probed, "scale") if count > 0 and unit == 0]
+    assert {row["line"] for row in rows} == {line}
+
+
+def test_a_tail_call_returns_for_its_caller_too_segments_later(long_run):
+    ((length, result),) = logged(long_run, "chain")
+    entry = probe(long_run, "chain_first")[0]
+    rows = probe(long_run, "chain_first:return")
+    assert [(row["args"]["value"], row["return"]) for row in rows] == [(length, result), (3, 7)]
+    assert position(rows[0])[0] > position(entry)[0]
+    assert rows[0]["duration_ns"] == rows[0]["time_ns"] - entry["time_ns"]
+    slow = f"{rows[0]['duration_ns']}ns"
+    assert probe(long_run, "chain_first:return", "--slower-than", slow)[0] == rows[0]
+
+
+def test_a_tree_shows_which_calls_longjmp_ended(probed):
+    calls = "0>leap_outer 1>leap_inner"
+    assert outline(probe(probed, "leap_*", "--tree")) == " ".join(
+        [f"{calls} 1<leap_inner 0<leap_outer {calls} 1!leap_inner 0!leap_outer"] * 3)
+    assert [row["return"] for row in probe(probed, "leap_outer:return")] == [100, 102, 104]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_tree_shows_which_calls_an_exception_ended(level):
+    rows = probe(record(build("probed_throw.cc", level)), "shop::[bpl]*", "--tree")
+    calls = "0>buy 1>price 1{0}price 0{0}buy 0>leave 0<leave"
+    assert outline(rows).replace("shop::", "") == " ".join(calls.format(end) for end in "<!<!")
+
+
+def test_counts_and_histograms_add_up(probed):
+    counts = collections.Counter(n for n, _ in logged(probed, "fibonacci"))
+    rows = probe(probed, "fibonacci", "--count-by", "n")
+    assert {row["key"]: row["count"] for row in rows} == counts
+    assert [row["count"] for row in rows] == sorted(counts.values(), reverse=True)
+    assert {row["key"] for row in probe(probed, "scale", "--count-by", "unit")} == set(UNITS)
+
+    (row,) = probe(probed, "scale", "--hist", "count")
+    values = [count for count, _, _ in logged(probed, "scale")]
+    for buckets, sign in ((row["buckets"], 1), (row["negative_buckets"], -1)):
+        for bucket in buckets:
+            inside = [n for n in values if bucket["from"] <= sign * n <= bucket["to"]]
+            assert bucket["count"] == len(inside)
+    assert sum(bucket["count"] for bucket in row["buckets"] + row["negative_buckets"]) == 30
+
+
+def test_a_libc_function_has_arguments_and_a_backtrace(probed):
+    rows = probe(probed, "calloc", "--if", "$arg1 > 7000", "--print", "$arg1", "--backtrace")
+    assert [row["print"]["$arg1"] for row in rows] == [7001, 7002, 7003]
+    callers = [frame["function"] for frame in rows[0]["backtrace"][1:3]]
+    assert callers == ["make_plain_calls", "main"]
+
+
+def test_an_ifunc_is_probed_at_the_implementation_that_it_picked(probed):
+    rows = probe(probed, "strstr", "--print", "(char *)$arg1")
+    assert [row["print"]["(char *)$arg1"] for row in rows] == ["m"] * 3
+
+
+def test_a_thread_and_a_stretch_can_be_picked(probed):
+    first, second = probe(probed, "chain_first")
+    assert probe(probed, "chain_first", "--tid", second["tid"]) == [second]
+    assert probe(probed, "chain_first", "--from", second["position"]) == [second]
+    assert probe(probed, "chain_first", "--to", second["position"]) == [first]
+
+
+def test_a_library_that_comes_and_goes_can_be_probed():
+    library = build("probed_marker", "-shared", "-fPIC", "-O2", "-DLIBRARY")
+    recording = record(build("probed_marker", "-O2"), library)
+    assert [row["return"] for row in probe(recording, "triple:return")] == [21, 24]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_marker_has_its_arguments(level):
+    rows = probe(record(build("probed_marker", level)), "usdt:shop:item-sold",
+                 "--print", "(char *)$arg2")
+    assert [(row["args"]["arg0"], row["args"]["arg1"], row["print"]["(char *)$arg2"])
+            for row in rows] == [(i - 1, 7, "apple") for i in range(3)]
+
+
+def test_markers_of_python_fire_although_their_semaphores_were_off():
+    python = "/usr/bin/python3"
+    require(python, "readelf")
+    if "gc__start" not in run("readelf", "-n", python).stdout:
+        pytest.skip("this python3 has no markers")
+    recording = record(python, "-IS", "-c", """
+import gc, sys
+gc.disable()
+gc.callbacks.append(lambda phase, info: phase == "start" and print(info["generation"]))
+sys.audit("sample.begin")
+for generation in 1, 0, 2, 1: gc.collect(generation)
+sys.audit("sample.end")
+""")
+    rows = probe(recording, "usdt:python:audit", "--print", "(char *)$arg0")
+    begin, end = [row["position"] for row in rows if "sample." in row["print"]["(char *)$arg0"]]
+    rows = probe(recording, "usdt:python:gc__start", "--from", begin, "--to", end)
+    assert [str(row["args"]["arg0"]) for row in rows] == recording.stdout.split()[:4]
+    assert len(rows) == 4
+
+
+def test_the_programs_text_stays_text_on_a_terminal(probed):
+    for arguments in (["--print", "unit"], ["--count-by", "unit"]):
+        shown = yore("probe", probed, "scale", *arguments, text=False).stdout
+        assert rb'"<script>\"\n\x1b[2J\xff"' in shown and shown.isascii() and b"\x1b" not in shown
+
+
+def test_a_closed_pipe_ends_the_probe_quietly(probed):
+    with started(YORE, "probe", probed, "_IO_*", "--backtrace", stdout=subprocess.PIPE,
+                 stderr=subprocess.PIPE) as job:
+        assert job.stdout.readline().startswith(b"POSITION")
+        job.stdout.close()
+        assert job.stderr.read() == b""
+        job.wait()
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    (["fibonaci"], 2, "did you mean fibonacci"),
+    (["scale:leave"], 2, "is no probe"),
+    (["probed.c:9999"], 2, "no code"),
+    (["usdt:no:such"], 2, "no marker"),
+    (["scale", "--if", "count >"], 2, "^"),
+    (["scale", "--print", "cuont"], 2, "no variable named cuont"),
+    (["scale:return", "--print", "cuont"], 2, "no variable named cuont"),
+    (["scale", "--print", "$return"], 2, "scale:return"),
+    (["scale", "--if", "count > 1000"], 1, "never hit"),
+])
+def test_a_bad_probe_gets_a_reason(long_run, arguments, status, message):
+    assert message in yore("probe", long_run, *arguments, "--to", "1:0" if status == 1 else "end",
+                           status=status).stderr
