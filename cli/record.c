@@ -59,6 +59,7 @@ static struct record_options settings_for(const struct invocation *call)
         .tracker = options->dirty ? options->dirty : "auto",
         .stub = !stub || strcmp(stub, "off") != 0,
         .sources = options->sources,
+        .repeats = options->until_failure.given,
         .chaos = options->chaos.given,
         .seed = options->chaos.value,
         .tell = tell,

@@ -66,6 +66,10 @@ void leak_check_entry(struct thread *thread)
     struct call *call = &thread->call;
     if (call->id == SYSCALL_PTRACE) {
         answer_ptrace(thread);
+        if (!call->skipped && (call->args[0] == PTRACE_TRACEME || call->args[0] == PTRACE_ATTACH ||
+                               call->args[0] == PTRACE_SEIZE))
+            tracer_warn(thread->process->tracer,
+                        "the program uses ptrace, which fails on a process that is being recorded");
         return;
     }
     const struct thread *subject = find_subject(thread, call->args[0]);

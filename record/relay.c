@@ -25,12 +25,15 @@ static bool take_pending(int number)
     return sigtimedwait(&set, NULL, &(struct timespec){0}) == number;
 }
 
-void relay_close_inherited(int keep, int keep_too)
+void relay_close_descriptors(const int *keep, size_t count)
 {
     DIR *folder = opendir("/proc/self/fd");
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd != keep && fd != keep_too && fd != dirfd(folder))
+        bool kept = entry->d_name[0] == '.' || fd == dirfd(folder);
+        for (size_t i = 0; i < count; i++)
+            kept |= fd == keep[i];
+        if (!kept)
             close(fd);
     }
     if (folder)
@@ -39,13 +42,14 @@ void relay_close_inherited(int keep, int keep_too)
     int fd;
     do
         fd = open("/dev/null", O_RDWR);
-    while (fd >= 0 && fd < STDERR_FILENO);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    fd_close(&fd);
 }
 
 static _Noreturn void be_witness(int fd)
 {
     prctl(PR_SET_NAME, "yore-witness");
-    relay_close_inherited(fd, -1);
+    relay_close_descriptors(&fd, 1);
     int number;
     while (read(fd, &number, sizeof number) == sizeof number) {
         bool seen = take_pending(number);

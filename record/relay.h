@@ -21,5 +21,5 @@ bool relay_reached_group(const struct relay *relay, int number);
 /* Stops this process as `child` was stopped, unless that has been continued already. */
 void relay_mirror_stop(pid_t child, int number);
 
-/* For a helper after its fork: holding the program's pipes open would keep their ends waiting. */
-void relay_close_inherited(int keep, int keep_too);
+/* Closes all others: while we hold a pipe of the program's, its other end sees no end of file. */
+void relay_close_descriptors(const int *keep, size_t count);

@@ -36,7 +36,7 @@ static bool start_tracer(struct session *session, int go_fd, struct error *err)
     pid_t front = getpid();
     session->tracer = fork();
     if (session->tracer == 0) {
-        relay_close_inherited(ends[1], go_fd);
+        relay_close_descriptors((int[]){ends[1], go_fd}, 2);
         pid_t root = session->program ? session->program : session->options->pid;
         tracer_main(session->options, front, root, ends[1], go_fd);
         _exit(EXIT_SUCCESS);
@@ -136,6 +136,10 @@ static bool run(struct session *session, struct error *err)
         return false;
     if (!start_tracer(session, control, err))
         return false;
+    const int needed[] = {STDERR_FILENO, control, session->reports, session->relay.signal_fd,
+                          session->relay.witness_fd};
+    if (!session->options->repeats)
+        relay_close_descriptors(needed, COUNT_OF(needed));
     supervise(session);
 
     waitpid(session->tracer, NULL, session->tracer_stays ? WNOHANG : 0);

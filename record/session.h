@@ -24,6 +24,7 @@ struct record_options {
     const struct trace_unit *trace; /* NULL for none */
     bool sources;                   /* store the source files too */
     bool stub;
+    bool repeats; /* another run may follow, and need the descriptors that we inherited */
     bool chaos;
     uint64_t seed;
     /* Gets warnings and notes, in the calling process. */

@@ -241,6 +241,15 @@ static bool is_for_whole_process(const siginfo_t *info)
            can_postpone(number);
 }
 
+/* One process cannot send another the kernel's own siginfo, so that is put back on arrival. */
+static bool send_again(struct thread *thread, const siginfo_t *info)
+{
+    if (tgkill(thread->group, thread->tracee.tid, info->si_signo) != 0)
+        return false;
+    thread->forwarded = *info;
+    return true;
+}
+
 /* The kernel prefers the main thread, and programs rely on it being woken. But whoever holds the
  * turn gets to the signal first. */
 static bool forward_to_leader(struct thread *thread, const siginfo_t *info)
@@ -251,9 +260,8 @@ static bool forward_to_leader(struct thread *thread, const siginfo_t *info)
         leader->forwarded.si_signo || !is_for_whole_process(info) ||
         !procfs_status(thread->group, &status) ||
         ((leader->signal_mask | status.blocked_signals) & signal_bit(info->si_signo)) ||
-        tgkill(thread->group, thread->group, info->si_signo) != 0)
+        !send_again(leader, info))
         return false;
-    leader->forwarded = *info;
     thread->tracee.signal = 0;
     thread_resume(thread);
     return true;
@@ -284,15 +292,19 @@ static bool interrupt_program(struct thread *thread, const siginfo_t *info,
         return true;
     }
 
+    /* If it has to run on a little, the signal takes the place of the trap that stops it. */
+    struct tracee *tracee = &thread->tracee;
     enum stepping_result result;
-    if (!stepping_settle(thread, &result, err))
-        return false;
-    if (result == STEPPING_DIVERTED)
-        return tracer_dispatch(thread, err);
-    if (!segment_cut(process, SEGMENT_ANCHORED, err))
-        return false;
-    return result == STEPPING_STOOD ? deliver(thread, info, disposition, err)
-                                    : schedule_boundary(thread, err);
+    tracee->signal = 0;
+    bool ok = stepping_settle(thread, &result, err);
+    if (!ok || result == STEPPING_DIVERTED || tracee->stop != TRACEE_AT_SIGNAL) {
+        send_again(thread, info);
+        return ok && (result == STEPPING_DIVERTED ? tracer_dispatch(thread, err)
+                                                  : schedule_preempt(thread, err));
+    }
+    tracee->signal = info->si_signo;
+    ptrace(PTRACE_SETSIGINFO, tracee->tid, NULL, info);
+    return segment_cut(process, SEGMENT_ANCHORED, err) && deliver(thread, info, disposition, err);
 }
 
 bool signals_arrived(struct thread *thread, struct error *err)

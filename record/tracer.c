@@ -302,6 +302,7 @@ static bool seize_launched(struct tracer *tracer, int go_fd, struct error *err)
     struct thread *thread = thread_find_or_create(tracer, tracer->root);
     if (!process || !thread || !process_adopt(process, thread, tracer->root))
         return error_no_memory(err);
+    process->own_filter = status.has_filter;
     if (status.ignored_signals & signal_bit(SIGSEGV))
         process->segv_handler = (vaddr)SIG_IGN;
     if (status.ignored_signals & signal_bit(SIGTRAP))

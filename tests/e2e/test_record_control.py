@@ -71,6 +71,13 @@ def test_program_inherits_what_it_would_have_without_yore(record):
     assert record("sh", "-c", script).stdout == run("sh", "-c", script).stdout
 
 
+def test_reader_sees_the_end_of_output_while_the_program_runs_on(stub):
+    with started(YORE, "record", "sh", "-c", "echo early; exec >&-; read line", **PIPES) as process:
+        assert process.stdout.read() == "early\n"
+        process.stdin.write("late\n")
+        assert process.wait(TIMEOUT) == 0
+
+
 @pytest.mark.parametrize("name, status", [("./missing", 127), ("/dev/null", 126)])
 def test_program_that_cannot_run_leaves_no_recording(name, status):
     assert name in yore("record", "-o", "run", name, status=status).stderr
