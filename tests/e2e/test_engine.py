@@ -66,6 +66,16 @@ def test_a_watchpoint_sees_every_kind_of_store(build, record_once, decoys):
     assert changes == values + values[-2::-1] + ["0"], shown
 
 
+def test_watchpoints_that_keep_changing_miss_nothing(build, record_once):
+    recording = record_once(build("odd_stores", "-O1"))
+    values = recording.stdout.split()
+    commands = ["break stores", "continue"]
+    for i in range(len(values)):
+        commands += ["delete", "watch -l *watched", f"watch decoys[0][{i}]", "continue"]
+    shown = recording.gdb(*commands)
+    assert re.findall(r"^New value = (.*)", shown, re.MULTILINE) == values, shown
+
+
 def test_bytes_that_replay_cannot_know_are_not_shown(build, record):
     recording = record(build("saved_state", "-O1"))
     recording.verify()

@@ -91,6 +91,16 @@ static unsigned address_gprs(struct address address)
            (address.index == NO_REGISTER ? 0 : 1U << address.index);
 }
 
+static bool is_fixed(struct address address)
+{
+    return !address_gprs(address) && address.segment == SEGMENT_NONE;
+}
+
+static vaddr fixed_address(struct address address)
+{
+    return address.narrow ? (uint32_t)address.displacement : (vaddr)address.displacement;
+}
+
 /* Puts the address in rcx, and the program's rcx in r10. */
 static void emit_address(struct unit *unit, struct address address)
 {
@@ -98,7 +108,10 @@ static void emit_address(struct unit *unit, struct address address)
     unit_take_scratch(unit);
     if (address.segment == SEGMENT_NONE && !(address_gprs(address) & STOLEN_GPRS)) {
         emit_move(code, X86_R10, X86_RCX);
-        emit_lea(code, X86_RCX, address);
+        if (is_fixed(address))
+            emit_move_constant(code, X86_RCX, fixed_address(address));
+        else
+            emit_lea(code, X86_RCX, address);
         return;
     }
     emit_store(code, address_near(&unit->context->spill), X86_RCX);
@@ -170,19 +183,13 @@ static void emit_quick_test(struct unit *unit, struct address address, struct ra
     emit_move(code, X86_RCX, X86_R10);
 }
 
-static bool is_fixed(struct address address)
-{
-    return !address_gprs(address) && address.segment == SEGMENT_NONE;
-}
-
 static bool is_of_interest(const struct hooks *hooks, const struct memory_operand *operand)
 {
     if (!operand->writes && !(operand->reads && hooks->watches_reads))
         return false;
-    if (operand->shape != SHAPE_PLAIN || !is_fixed(operand->address))
+    if (hooks->restless || operand->shape != SHAPE_PLAIN || !is_fixed(operand->address))
         return true;
-    vaddr start = (vaddr)operand->address.displacement;
-    struct range range = range_at(operand->address.narrow ? (uint32_t)start : start, operand->size);
+    struct range range = range_at(fixed_address(operand->address), operand->size);
     return (operand->writes && hooks_watch(hooks, (struct access){range, true})) ||
            (operand->reads && hooks_watch(hooks, (struct access){range, false}));
 }
@@ -194,7 +201,7 @@ static void emit_watch_test(struct unit *unit, vaddr pc, const struct memory_ope
     uint8_t *back = emit_full_search(unit, pc, operand);
 
     struct range groups[QUICK_TESTS_MAX];
-    size_t count = group_watches(unit->hooks, operand->size, groups);
+    size_t count = unit->hooks->restless ? 0 : group_watches(unit->hooks, operand->size, groups);
     for (size_t i = 0; i < count; i++)
         emit_quick_test(unit, operand->address, groups[i], search);
     if (count == 0)
@@ -204,14 +211,13 @@ static void emit_watch_test(struct unit *unit, vaddr pc, const struct memory_ope
 
 bool checks_emit_watches(struct unit *unit, const struct instruction *instruction)
 {
-    if (unit->hooks->watched.count == 0)
+    if (unit->hooks->watched.count == 0 && !unit->hooks->restless)
         return true;
     for (size_t i = 0; i < instruction->memory_count; i++) {
         const struct memory_operand *operand = &instruction->memory[i];
         int64_t displacement = operand->address.displacement;
-        if (is_of_interest(unit->hooks, operand) &&
-            (operand->shape != SHAPE_PLAIN || is_fixed(operand->address) ||
-             displacement != (int32_t)displacement))
+        bool out_of_reach = displacement != (int32_t)displacement && !is_fixed(operand->address);
+        if (is_of_interest(unit->hooks, operand) && (operand->shape != SHAPE_PLAIN || out_of_reach))
             return false;
     }
     for (size_t i = 0; i < instruction->memory_count; i++)

@@ -67,6 +67,7 @@ bool hooks_copy(struct hooks *to, const struct hooks *from)
     to->has_anchor = from->has_anchor;
     to->anchor = from->anchor;
     to->flow = from->flow;
+    to->restless = from->restless;
     to->breakpoints.count = 0;
     VEC_EACH (breakpoint, &from->breakpoints)
         if (!VEC_PUSH(&to->breakpoints, *breakpoint))
@@ -112,9 +113,9 @@ bool hooks_same_anchor(const struct hooks *a, const struct hooks *b)
     return true;
 }
 
-bool hooks_same_instrumentation(const struct hooks *a, const struct hooks *b)
+bool hooks_same_watches(const struct hooks *a, const struct hooks *b)
 {
-    if (a->flow != b->flow || a->watches.count != b->watches.count)
+    if (a->watches.count != b->watches.count)
         return false;
     for (size_t i = 0; i < a->watches.count; i++) {
         const struct watch *left = &a->watches.items[i];
@@ -124,4 +125,10 @@ bool hooks_same_instrumentation(const struct hooks *a, const struct hooks *b)
             return false;
     }
     return true;
+}
+
+bool hooks_same_instrumentation(const struct hooks *a, const struct hooks *b)
+{
+    return a->flow == b->flow && a->restless == b->restless &&
+           a->watches_reads == b->watches_reads && (a->restless || hooks_same_watches(a, b));
 }

@@ -17,6 +17,7 @@ struct hooks {
     VEC(struct watch) watches;
     VEC(struct range) watched; /* their union: sorted and disjoint */
     bool watches_reads;
+    bool restless; /* the watches keep changing, so code must not depend on where they are */
     bool flow;
 };
 
@@ -31,5 +32,6 @@ bool hooks_anchor_at(const struct hooks *hooks, vaddr pc);
 bool hooks_watch(const struct hooks *hooks, struct access access);
 
 bool hooks_same_anchor(const struct hooks *a, const struct hooks *b);
+bool hooks_same_watches(const struct hooks *a, const struct hooks *b);
 /* Whether the hooks that reach into all code, watches and flow, are alike. */
 bool hooks_same_instrumentation(const struct hooks *a, const struct hooks *b);

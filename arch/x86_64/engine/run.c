@@ -2,6 +2,8 @@
 #include "arch/x86_64/engine/translator.h"
 
 #define BUDGET_MAX (UINT64_C(1) << 30)
+#define SETTLED_INSTRUCTIONS (UINT64_C(1) << 26)
+#define QUICK_CHANGES_MAX 3
 
 void run_decode(struct translator *translator, vaddr pc, struct instruction *out)
 {
@@ -154,6 +156,23 @@ static bool update_hooks(struct hooked_cache *hooked, const struct hooks *wanted
     return hooks_copy(&hooked->hooks, wanted);
 }
 
+/* Tests built for particular watches are faster, but only pay if those watches stay a while. */
+static void judge_watches(struct translator *translator, const struct hooked_cache *hooked)
+{
+    struct hooks *hooks = &translator->hooks;
+    bool settled = translator->since_change > SETTLED_INSTRUCTIONS;
+    hooks->restless = false;
+    if (hooked != &translator->instrumented || hooks->watches.count == 0)
+        return;
+    if (!hooks_same_watches(&hooked->hooks, hooks)) {
+        translator->quick_changes = settled ? 0 : translator->quick_changes + 1;
+        translator->since_change = 0;
+    } else if (settled) {
+        translator->quick_changes = 0;
+    }
+    hooks->restless = translator->quick_changes > QUICK_CHANGES_MAX;
+}
+
 static struct cache *choose_cache(struct translator *translator)
 {
     const struct hooks *hooks = &translator->hooks;
@@ -161,8 +180,12 @@ static struct cache *choose_cache(struct translator *translator)
         hooks->flow || hooks->watches.count ? &translator->instrumented : &translator->plain;
     if (!hooked->cache.native)
         cache_init(&hooked->cache, &translator->native, FAST_CODE_BYTES, true);
-    if (translator->hooks_changed && !update_hooks(hooked, hooks))
-        return NULL;
+    if (translator->hooks_changed ||
+        (hooks->restless && translator->since_change > SETTLED_INSTRUCTIONS)) {
+        judge_watches(translator, hooked);
+        if (!update_hooks(hooked, hooks))
+            return NULL;
+    }
     translator->hooks_changed = false;
     translator->native.context->watch_table = hooks->watched.items;
     translator->native.context->watch_count = hooks->watched.count;
@@ -189,6 +212,7 @@ bool run_fast(struct translator *translator, uint64_t limit, bool past_hook, vad
         if (!run_native(translator, cache, entry->body, (uint32_t)(budget - executed), fault_pc,
                         out, err))
             return false;
+        translator->since_change += out->executed;
         out->executed = executed += out->executed;
         out->expired |= executed >= budget;
         if (!out->has_link || out->expired)

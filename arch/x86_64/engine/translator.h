@@ -24,6 +24,8 @@ struct translator {
     struct hooked_cache plain;
     struct hooked_cache instrumented;
     struct flow_mark *marks;
+    uint64_t since_change;  /* instructions, since the watches last changed */
+    unsigned quick_changes; /* in a row */
 
     struct cache step_cache;
     struct map steps; /* by pc */
