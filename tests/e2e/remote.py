@@ -98,11 +98,11 @@ class Remote:
 
 
 @contextlib.contextmanager
-def serve(recording, *options, handshake=True):
+def serve(recording, *options, handshake=True, **popen):
     """A client connected to `yore serve --stdio`."""
     ours, theirs = socket.socketpair()
     with ours, theirs, harness.started(harness.YORE, "serve", recording, "--stdio", *options,
-                                       stdin=theirs, stdout=theirs):
+                                       stdin=theirs, stdout=theirs, **popen):
         theirs.close()
         remote = Remote(ours)
         if handshake:

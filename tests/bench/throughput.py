@@ -1,0 +1,133 @@
+"""Recording and forward replay, as ratios to the native run."""
+
+import functools
+import os
+import shutil
+import statistics
+import sys
+
+from harness import GDB, YORE, gdb_arguments
+from measure import (Figure, cold_cache, fresh, interleave, on_cores, own_megabytes, ratios,
+                     seconds, succeeds)
+
+RECORD_TARGETS = {"compute": 1.10, "python3": 1.10, "sqlite3": 1.10, "xz": 1.20, "gcc": 1.25,
+                  "cp": 1.4, "find": 1.5, "make": 2, "dd": 2.5}
+MEGABYTES_A_SECOND = {"compute": 1, "xz": 30}
+REPLAYED = ["gzip", "xz", "sqlite3", "python3", "cc1"]
+
+
+def runner(workload, *prefix, recording=None):
+    def time_one_run():
+        workload.reset()
+        if recording:
+            fresh(recording)
+        return seconds(*prefix, *workload.argv)
+    return time_one_run
+
+
+def recorder(workload):
+    return runner(workload, YORE, "record", "-o", "run", "--", recording="run")
+
+
+def peer_recorder(bench, workload):
+    return runner(workload, *bench.peer, "record", "-o", "peer-run", recording="peer-run")
+
+
+def time_recording(bench, workload):
+    contenders = {"native": runner(workload), "yore": recorder(workload)}
+    if bench.peer:
+        contenders["peer"] = peer_recorder(bench, workload)
+    interleave(1, **contenders)  # fills the page cache and yore's cache of files
+    return interleave(bench.runs, **contenders)
+
+
+def record_row(name, bench):
+    times = time_recording(bench, getattr(bench.workloads, name)())
+    yield Figure("native time", times["native"], "s")
+    yield Figure("yore", ratios(times["yore"], times["native"]), "x", RECORD_TARGETS[name])
+    if bench.peer:
+        yield Figure("peer", ratios(times["peer"], times["native"]), "x")
+    yield Figure("size", [own_megabytes("run") / times["yore"][-1]], "MB/s",
+                 MEGABYTES_A_SECOND.get(name))
+
+
+def startup_row(bench):
+    times = time_recording(bench, bench.workloads.true())
+    native = times.pop("native")
+    for name, samples in times.items():
+        yield Figure(name, [(ours - base) * 1e3 for ours, base in zip(samples, native)], "ms more",
+                     50 if name == "yore" else None)
+
+
+def verify(cores):
+    with cold_cache():
+        return seconds(*on_cores(cores), YORE, "verify", "run", "-j", cores)
+
+
+def replay_row(name, bench):
+    workload = getattr(bench.workloads, name)()
+    recorder(workload)()
+    contenders = {"native": runner(workload, *on_cores(1)), "yore": lambda: verify(1)}
+    if shutil.which("valgrind"):
+        contenders["valgrind"] = runner(workload, *on_cores(1), "valgrind", "-q", "--tool=none")
+    if bench.peer:
+        peer_recorder(bench, workload)()
+        contenders["peer"] = lambda: seconds(*bench.peer, "replay", "-a", "peer-run")
+    times = interleave(bench.runs, **contenders)
+
+    native = times.pop("native")
+    figures = {who: Figure(who, ratios(samples, native), "x") for who, samples in times.items()}
+    bench.replay_ratios[name] = figures["yore"].median
+    if name == "gzip":
+        figures["yore"].target = 3
+    yield from figures.values()
+    if "valgrind" in times:
+        yield Figure("yore / valgrind", ratios(times["yore"], times["valgrind"]), "x", 1)
+
+
+def replay_mean_row(bench):
+    if len(bench.replay_ratios) == len(REPLAYED):
+        yield Figure("geometric mean", [statistics.geometric_mean(bench.replay_ratios.values())],
+                     "x", 2)
+
+
+def two_cores_row(bench):
+    if len(os.sched_getaffinity(0)) < 2:
+        print("verify on two cores: left out, there is only one", file=sys.stderr)
+        return
+    recorder(bench.workloads.compute(2000))()
+    times = interleave(bench.runs, one=lambda: verify(1), two=lambda: verify(2))
+    yield Figure("two cores / one", ratios(times["two"], times["one"]), "x", 0.6)
+
+
+def record_full_row(bench):
+    """GDB's recorder stops at the C library's AVX code, so it gets a slice of the compute loop."""
+    workload = bench.workloads.compute()
+    program, millions = workload.argv
+    slice_millions = 0.02 * bench.workloads.scale
+
+    def under_gdb(*commands):
+        return [GDB, *gdb_arguments(["break strtod", "run", "finish", "break printf", *commands]),
+                "--args", program, slice_millions]
+
+    recorded = under_gdb("set record full insn-number-max unlimited", "record full", "continue",
+                         "reverse-stepi")
+    binding = {"LD_BIND_NOW": "1"}  # lazy binding uses xsavec, which it cannot record either
+    if not succeeds(*recorded, env=binding):
+        print("record full: left out, GDB cannot record here", file=sys.stderr)
+        return
+    times = interleave(bench.runs, native=runner(workload),
+                       plain=lambda: seconds(*under_gdb("continue"), env=binding),
+                       full=lambda: seconds(*recorded, env=binding))
+    yield Figure("gdb record full", [(full - plain) / (native * slice_millions / millions)
+                                     for native, plain, full in zip(*times.values())], "x")
+
+
+ROWS = {
+    **{f"record/{name}": functools.partial(record_row, name) for name in RECORD_TARGETS},
+    "record/startup": startup_row,
+    "record/gdb": record_full_row,
+    **{f"replay/{name}": functools.partial(replay_row, name) for name in REPLAYED},
+    "replay/mean": replay_mean_row,
+    "replay/verify": two_cores_row,
+}
