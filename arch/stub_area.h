@@ -54,7 +54,7 @@ struct stub_area {
         uint64_t progress;
     };
     int64_t result;
-    uint64_t started_ns; /* CLOCK_MONOTONIC, before the call */
+    uint64_t started_ns; /* CLOCK_MONOTONIC before the call, or 0 if it is not timed */
     /* The tracer sets these. */
     struct stub_switches {
         bool syscalls_off;
@@ -63,6 +63,8 @@ struct stub_area {
         uint8_t padding[5];
     } switches;
     uint64_t private_words[32]; /* the architecture's own */
+    uint64_t timing_paid_until_ns;
+    uint32_t calls_not_to_time;
     uint8_t descriptors[STUB_DESCRIPTORS];
 };
 
@@ -105,7 +107,7 @@ struct stub_syscall {
     uint64_t number;
     uint64_t args[SYSCALL_ARG_COUNT];
     int64_t result;
-    uint64_t started_ns; /* CLOCK_MONOTONIC */
+    uint64_t started_ns; /* CLOCK_MONOTONIC; both are 0 if it was not timed */
     uint64_t duration_ns;
 };
 

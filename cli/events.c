@@ -35,6 +35,7 @@ struct events {
     const struct process_info *only_process;
     uint64_t duration_ns;
     bool pid_seen;
+    uint64_t untimed_calls;
     struct listing listing;
 };
 
@@ -131,7 +132,6 @@ static bool passes_filters(const struct events *events, const struct activity *a
            (!events->only_process || activity->process == events->only_process) &&
            (options->vdso || !activity->in_vdso) &&
            (!options->failed || (error && !syscall_error_is_restart(error))) &&
-           (!options->slower_than_ns || activity->call.duration_ns > options->slower_than_ns) &&
            name_matches(events, activity) && path_matches(&options->paths, activity);
 }
 
@@ -163,7 +163,12 @@ static bool visit(void *context, const struct activity *activity)
         return true;
     if (call->to.given && !comes_before(listing, activity, call->to.where))
         return false;
-    if (!call->from.given || !comes_before(listing, activity, call->from.where))
+    if (call->from.given && comes_before(listing, activity, call->from.where))
+        return !listing->failed;
+    bool was_made = activity->call.returned && activity->event_index != ACTIVITY_AT_BORDER;
+    events->untimed_calls += was_made && !activity->call.duration_ns;
+    if (!events->options->slower_than_ns ||
+        activity->call.duration_ns > events->options->slower_than_ns)
         events->view->show(listing, activity);
     return !listing->failed && !output_closed();
 }
@@ -197,6 +202,10 @@ static bool list_events(struct events *events, struct recording *recording, stru
     if (events->view->finish)
         events->view->finish(&events->listing);
     progress_clear();
+    if (events->untimed_calls && (options->slower_than_ns || events->view == &events_top))
+        output_message("%s calls came in bursts too dense to time, and count as taking none; "
+                       "recording with YORE_STUB=off times every call",
+                       text_count(events->untimed_calls).text);
     /* The child of a vfork that never execs has events, and no timeline. */
     const struct process_info *process;
     return !events->listing.failed && (!call->pid || events->pid_seen ||

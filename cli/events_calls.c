@@ -31,7 +31,7 @@ static struct span first_path(const struct activity *activity)
 static void put_latency(struct listing *listing, const struct syscall_record *call)
 {
     struct short_text latency = text_duration(call->duration_ns);
-    row_put(listing, NULL, LATENCY_WIDTH, text_span(call->returned ? latency.text : "-"));
+    row_put(listing, NULL, LATENCY_WIDTH, text_span(call->duration_ns ? latency.text : "-"));
 }
 
 static void put_result(struct listing *listing, const struct syscall_record *call)

@@ -77,7 +77,8 @@ static void put_subject_json(struct json *json, const struct activity *activity)
     json_end_array(json);
     json_put_null(json, "result");
     json_put_null(json, "error");
-    json_put_null(json, "duration_ns");
+    json_put_unsigned(json, "duration_ns", 0);
+    json_put_bool(json, "timed", false);
 }
 
 static void print_column_names(struct listing *listing)

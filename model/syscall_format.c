@@ -354,8 +354,6 @@ void syscall_format_json(const struct syscall_record *call, struct json *json)
     else
         json_put_signed(json, "result", error ? -1 : call->result);
     json_put_string(json, "error", error ? syscall_error_name(error).text : NULL);
-    if (call->returned)
-        json_put_unsigned(json, "duration_ns", call->duration_ns);
-    else
-        json_put_null(json, "duration_ns");
+    json_put_unsigned(json, "duration_ns", call->duration_ns);
+    json_put_bool(json, "timed", call->duration_ns != 0);
 }

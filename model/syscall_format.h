@@ -14,7 +14,7 @@ struct syscall_record {
     vaddr pc;
     bool returned;
     int64_t result;
-    uint64_t duration_ns;
+    uint64_t duration_ns; /* 0 if it was not timed */
     /* What each argument points at: on entry if the kernel reads it, else on return. `data` is NULL
      * where the log does not tell. */
     struct span pointees[SYSCALL_ARG_COUNT];
@@ -65,5 +65,5 @@ void syscall_format(const struct syscall_record *call, const char *const *names,
 /* "3", "-1 ENOENT (No such file or directory)" or "?". */
 void syscall_format_result(const struct syscall_record *call, struct buffer *out);
 
-/* Puts `name`, `args`, `result`, `error` and `duration_ns` into an open object. */
+/* Puts `name`, `args`, `result`, `error`, `duration_ns` and `timed` into an open object. */
 void syscall_format_json(const struct syscall_record *call, struct json *json);

@@ -21,7 +21,7 @@ static bool read_stub(const struct process *process, vaddr address, void *out, s
 /* A program in a time namespace has a clock of its own. */
 static uint64_t recording_time(const struct tracer *tracer, uint64_t monotonic_ns)
 {
-    return min_u64(monotonic_ns - tracer->started_ns, tracer->now_ns);
+    return monotonic_ns ? min_u64(monotonic_ns - tracer->started_ns, tracer->now_ns) : 0;
 }
 
 static void log_syscall(struct process *process, vaddr pc, const struct stub_syscall *call)
@@ -127,7 +127,9 @@ static bool settle(struct thread *thread, struct stub_debt debt, uint64_t starte
         !stub_write_area(process, offsetof(struct stub_area, switches.skip_next), &(bool){true},
                          sizeof(bool), err))
         return false;
-    return call_adopt(thread, recording_time(process->tracer, started_ns), err);
+    const struct tracer *tracer = process->tracer;
+    return call_adopt(thread, started_ns ? recording_time(tracer, started_ns) : tracer->now_ns,
+                      err);
 }
 
 bool stub_stopped(struct thread *thread, struct error *err)

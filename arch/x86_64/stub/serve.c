@@ -10,6 +10,11 @@
 #define LONG_COPY_BYTES 256
 #define SECTOR_BYTES 512
 
+#define TIMING_SHARE_NS (25 * NS_PER_US)
+#define TIMING_SAVINGS_NS (2000 * TIMING_SHARE_NS)
+/* One less than a prime, so that no loop has the same call timed every time. */
+#define UNTIMED_RUN 30
+
 static void copy(uint8_t *to, const uint8_t *from, size_t size)
 {
     if (size >= LONG_COPY_BYTES) {
@@ -53,6 +58,25 @@ static uint64_t now_ns(void)
     struct timespec now = {0};
     stub_ask_kernel(SYS_clock_gettime, CLOCK_MONOTONIC, (vaddr)&now, 0, 0);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/*
+ * rdtsc is trapped, so reading the clock takes a syscall, and two of them cost more than many a
+ * call itself. Each timed call therefore uses up a share of the run's time, of which some can be
+ * saved. While none is left, only every so many calls are timed.
+ */
+static uint64_t start_timing(struct stub_area *area)
+{
+    if (area->calls_not_to_time) {
+        area->calls_not_to_time--;
+        return 0;
+    }
+    uint64_t now = now_ns();
+    uint64_t paid = max_u64(area->timing_paid_until_ns, now - min_u64(now, TIMING_SAVINGS_NS));
+    area->timing_paid_until_ns = min_u64(paid + TIMING_SHARE_NS, now);
+    if (paid + TIMING_SHARE_NS > now)
+        area->calls_not_to_time = UNTIMED_RUN;
+    return now;
 }
 
 /* The kernel reads the set before it finds fault with the request. */
@@ -179,10 +203,10 @@ static bool serve_syscall(const struct x86_stub_frame *frame)
     if (frame->rax == SYS_close && (uint32_t)args[0] < STUB_DESCRIPTORS)
         area->descriptors[(uint32_t)args[0]] = DESCRIPTOR_UNKNOWN;
 
-    area->started_ns = now_ns();
+    area->started_ns = start_timing(area);
     int64_t result = stub_make_call(frame->rax, args);
     struct stub_syscall *call = (struct stub_syscall *)(log_end() + sizeof(struct stub_item));
-    call->duration_ns = now_ns() - area->started_ns;
+    call->duration_ns = area->started_ns ? max_u64(now_ns() - area->started_ns, 1) : 0;
     call->started_ns = area->started_ns;
     call->number = frame->rax;
     call->result = result;
