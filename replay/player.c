@@ -339,7 +339,9 @@ static bool run_to_goal(struct player *player, uint64_t limit, struct happening 
 {
     struct progress *at = &player->at;
     bool searching = at->event.kind == EVENT_ANCHOR && player->length == LENGTH_UNKNOWN;
-    if (searching && !player->anchor_armed && !anchor_arm(player, err))
+    if (searching && at->steps < at->event_steps + player->anchor_delay)
+        limit = min_u64(limit, at->event_steps + player->anchor_delay);
+    else if (searching && !player->anchor_armed && !anchor_arm(player, err))
         return false;
 
     uint64_t left = min_u64(limit, player->length) - at->steps;

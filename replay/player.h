@@ -20,7 +20,8 @@ struct progress {
     bool has_event;
     struct event event; /* the next one */
     uint64_t event_index;
-    struct cursor rest; /* of the log, after `event` */
+    uint64_t event_steps; /* where it became the next one */
+    struct cursor rest;   /* of the log, after `event` */
 
     uint64_t clock_ns;    /* the last time that the log gave */
     uint64_t clock_steps; /* and where */
@@ -64,6 +65,8 @@ struct player {
     VEC(struct checkpoint) checkpoints;
     bool expects_cursor; /* so long runs leave checkpoints */
 
+    uint64_t
+        anchor_delay; /* steps that a hardware trace shows between the last event and the anchor */
     bool anchor_armed;
     struct anchor_filter anchor;
     uint64_t random;

@@ -144,6 +144,7 @@ static bool apply(struct player *player, const struct event *event, struct happe
 
 bool player_next_event(struct player *player, struct happening *happening, struct error *err)
 {
+    player->at.event_steps = player->at.steps;
     struct progress *at = &player->at;
     for (;;) {
         at->event_index += at->has_event;

@@ -2,6 +2,7 @@
 #include "replay/player.h"
 
 #include "model/scope.h"
+#include "replay/trace/laps.h"
 
 /* A seek leaves a checkpoint each time that it has cut its distance by this factor, down to one
  * that is quick to step through. So a run of steps backward costs little on average. */
@@ -131,14 +132,29 @@ static bool load(struct player *player, const struct process_info *process, uint
     return begin(player, err);
 }
 
+/* A fault in the trace must not cost the segment, so its count of laps holds only after a trial. */
+static bool count_laps(struct player *player, struct error *err)
+{
+    if (player->length != LENGTH_UNKNOWN ||
+        laps_count(player->recording, player->process, player->segment, &player->anchor_delay) !=
+            LAPS_COUNTED)
+        return true;
+    if (!player_finish(player, err) ||
+        player->length != player->at.event_steps + player->anchor_delay)
+        player->anchor_delay = 0;
+    player->length = LENGTH_UNKNOWN;
+    return !player->memory.failed && restart(player, err);
+}
+
 bool player_open(struct player *player, const struct process_info *process, uint64_t segment,
                  uint64_t length, struct error *err)
 {
+    player->anchor_delay = 0;
     if (player->process != process || player->segment != segment)
-        return load(player, process, segment, length, err);
+        return load(player, process, segment, length, err) && count_laps(player, err);
     player->length = length;
     if (length == LENGTH_UNKNOWN || player->state == PLAYER_UNUSABLE)
-        return restart(player, err);
+        return restart(player, err) && count_laps(player, err);
     anchor_disarm(player);
     return true;
 }

@@ -11,7 +11,7 @@
 /* The rings count as locked memory, of which an ordinary user has some megabytes for all threads.
  */
 #define PACKET_BYTES_WANTED ((size_t)4 << 20)
-#define PACKET_BYTES_LEAST ((size_t)8 << 10)
+#define PACKET_BYTES_LEAST ((size_t)getpagesize())
 
 struct aux_record {
     struct perf_event_header header;

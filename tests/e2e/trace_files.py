@@ -2,9 +2,10 @@
 
 import dataclasses
 import struct
+import tempfile
 from pathlib import Path
 
-from harness import PROGRAMS, build, run
+from harness import PROGRAMS, Recording, build, run, shared, yore
 
 PMU_TYPE = 8
 SAMPLE_TID_TIME_CPU = 0x86
@@ -124,6 +125,7 @@ class Stepped:
     """A program's run as the CPU single-stepped it."""
 
     program: Path
+    folder: Path
     pid: int
     packets: bytes
     steps: list
@@ -163,10 +165,46 @@ def build_with_encoder(source, *flags):
 def step_through(program, *arguments, folder):
     pid = int(run(build_with_encoder("trace/stepper"), program, *arguments, cwd=folder).stdout)
     steps = [int(line, 16) for line in (folder / "steps").read_text().split()]
-    return Stepped(program, pid, (folder / "packets").read_bytes(), steps,
+    return Stepped(program, folder, pid, (folder / "packets").read_bytes(), steps,
                    code_mappings((folder / "maps").read_text()))
 
 
 def symbols_of(program):
     rows = map(str.split, run("nm", "--defined-only", program).stdout.splitlines())
     return {row[2]: int(row[0], 16) for row in rows}
+
+
+def imported(source, *options, **run_options):
+    """Imports into a new folder. The result's `totals` are what `import --json` printed."""
+    path = Path(tempfile.mkdtemp(dir=Path.cwd())) / "run"
+    result = yore("import", source, "-o", path, "--json", *options, **run_options)
+    recording = Recording(path, result)
+    (recording.totals,) = result.rows
+    return recording
+
+
+def flow_of(recording, *options):
+    return yore("flow", recording, "--json", *options).rows
+
+
+def addresses(rows):
+    return [int(row["pc"], 16) for row in rows if row["kind"] == "instruction"]
+
+
+def summary_of(recording):
+    return {row["tid"]: row for row in flow_of(recording, "--summary")}
+
+
+def copy_of(sample):
+    """A folder like a sample's whose files can be replaced."""
+    source = shared(f"traces/{sample}")
+    copy = Path(tempfile.mkdtemp(dir=Path.cwd()))
+    for path in source.iterdir():
+        (copy / path.name).symlink_to(path)
+    return copy
+
+
+def rewrite(path, change):
+    content = change(path.read_bytes())
+    path.unlink()
+    path.write_bytes(content)

@@ -57,10 +57,19 @@ static void flush_bits(struct soft_pt *pt)
     pt->bits = pt->bit_count = 0;
 }
 
+static void put_time(struct soft_pt *pt)
+{
+    flush_bits(pt);
+    if (pt->clock)
+        put(pt, (struct pt_packet){ppt_tsc, .payload.tsc = {pt->clock() & ((1ull << 56) - 1)}});
+}
+
 static void put_bit(struct soft_pt *pt, bool taken)
 {
-    if (!pt->bit_count)
+    if (!pt->bit_count) {
+        put_time(pt);
         put_cycles(pt);
+    }
     pt->bits = pt->bits << 1 | taken;
     if (++pt->bit_count == BITS_A_PACKET)
         flush_bits(pt);
@@ -77,13 +86,6 @@ static void put_address(struct soft_pt *pt, enum pt_packet_type type, uint64_t a
     pt->last_ip = address;
     flush_bits(pt);
     put(pt, (struct pt_packet){type, .payload.ip = ip});
-}
-
-static void put_time(struct soft_pt *pt)
-{
-    flush_bits(pt);
-    if (pt->clock)
-        put(pt, (struct pt_packet){ppt_tsc, .payload.tsc = {pt->clock() & ((1ull << 56) - 1)}});
 }
 
 static void put_sync(struct soft_pt *pt, uint64_t address)

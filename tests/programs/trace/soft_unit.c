@@ -47,7 +47,6 @@
 static struct {
     const char *sysfs;
     uint64_t ring, refuse, grant, lie, overflow, stall, count;
-    int count_fd;
 } settings;
 
 static struct event {
@@ -88,9 +87,11 @@ __attribute__((constructor)) static void read_settings(void)
     settings.overflow = setting("SOFT_UNIT_OVERFLOW", 0);
     settings.stall = setting("SOFT_UNIT_STALL", 0);
     settings.count = setting("SOFT_UNIT_COUNT", 0);
-    if (settings.count)
-        settings.count_fd = open("count", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    unsetenv("LD_PRELOAD");
+
+    /* The program must not get this library, and each variable costs it a thousand steps. */
+    for (char **variable = environ, **kept = environ; (*kept = *variable); variable++)
+        kept += !strncmp(*kept, "XDG_", 4) || !strncmp(*kept, "HOME=", 5) ||
+                !strncmp(*kept, "PATH=", 5);
 }
 
 #define FIND_EVENT(condition)                                      \
@@ -257,8 +258,11 @@ static void note_executed(struct event *event, uint64_t next)
     const struct soft_instruction *instruction = &event->instruction;
     if (next == instruction->address && instruction->category == ZYDIS_CATEGORY_STRINGOP)
         return;
-    if (instruction->address == settings.count && write(settings.count_fd, "", 1) != 1)
-        abort();
+    if (instruction->address == settings.count) {
+        FILE *file = fopen("count", "a");
+        fputc(0, file);
+        fclose(file);
+    }
     if (first_time_at(&settings.stall, instruction->address)) {
         publish(event, PERF_AUX_FLAG_TRUNCATED);
         event->enabled = false;
@@ -317,6 +321,9 @@ static bool take_stop(struct event *event, int status)
     event->in_kernel_event = kind && kind != PTRACE_EVENT_STOP && kind != PTRACE_EVENT_SECCOMP;
     event->motion = STILL;
     if (!ours) {
+        if (event->dropping)
+            soft_pt_overflow(&event->pt, pc);
+        event->dropping = 0;
         soft_pt_interrupt(&event->pt, pc);
         publish(event, 0);
     }

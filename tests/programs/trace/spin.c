@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 static volatile int released;
+static volatile int spinning;
+static clockid_t spinner_clock;
 volatile long total;
 
 static void release(int signal)
@@ -13,9 +15,22 @@ static void release(int signal)
     released = signal;
 }
 
+static long spinner_cpu_ns(void)
+{
+    struct timespec now;
+    clock_gettime(spinner_clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* It waits for CPU time, so that there are many laps however loaded the machine is. */
 static void *wake_later(void *unused)
 {
-    nanosleep(&(struct timespec){0, 30 * 1000 * 1000}, NULL);
+    while (!spinning)
+        usleep(10000);
+    long start = spinner_cpu_ns();
+    do
+        usleep(30000);
+    while (spinner_cpu_ns() - start < 5000000);
     kill(getpid(), SIGUSR1);
     return unused;
 }
@@ -36,8 +51,10 @@ __attribute__((noinline)) static void work(long rounds)
 int main(void)
 {
     signal(SIGUSR1, release);
+    pthread_getcpuclockid(pthread_self(), &spinner_clock);
     pthread_t thread;
     pthread_create(&thread, NULL, wake_later, NULL);
+    spinning = 1;
     __asm__ volatile(".globl spin_lap\n"
                      "spin_lap: cmpl $0, %0\n"
                      "je spin_lap"

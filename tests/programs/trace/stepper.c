@@ -52,7 +52,7 @@ static pid_t launch(char **argv)
     pid_t pid = fork();
     if (pid == 0) {
         ptrace(PTRACE_TRACEME, 0, 0, 0);
-        execv(argv[0], argv);
+        execve(argv[0], argv, (char *[]){NULL});
         _exit(127);
     }
     waitpid(pid, NULL, 0);

@@ -1,0 +1,221 @@
+"""CoreSight traces from snapshot folders and perf.data, against their published answers."""
+
+import re
+import struct
+from pathlib import Path
+
+import pytest
+
+from harness import Recording, require, run, scratch, shared, yore
+from trace_files import (AARCH64, AUX_TRUNCATED, AUX_UNFORMATTED, PerfData, addresses, copy_of, elf,
+                         flow_of, imported, rewrite, summary_of)
+
+CC1_INSTRUCTIONS = 7581461
+CC1_REGISTERS = [0x1, 0x12, 0x28000EA1, 0x4100F403, 0x488, 0, 0xCC]
+ETE_INSTRUCTIONS = 12625
+ASYNC = bytes(11) + b"\x80"
+
+
+@pytest.fixture(scope="module")
+def cc1(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cc1") / "run"
+    return Recording(path, yore("import", shared("traces/etm-cc1"), "-o", path))
+
+
+def last_rows(recording):
+    last_segment = recording.info()["processes"][0]["snapshots"] - 2
+    return flow_of(recording, "--from", f"{last_segment}:0")
+
+
+def shown_addresses(output):
+    return [int(word, 16) for word in re.findall(r"^pc=(\w+)$", output, re.MULTILINE)]
+
+
+def test_cc1_has_its_published_length_and_ends(cc1):
+    assert flow_of(cc1, "--summary") == [
+        {"pid": 1, "tid": 0x12, "instructions": CC1_INSTRUCTIONS, "gaps": 0}]
+    assert addresses(flow_of(cc1, "--to", "0:1")) == [0x4d2488]
+    last = last_rows(cc1)[-1]
+    assert (last["pc"], last["text"]) == ("0x594a18", "svc #0")
+
+
+def test_gdb_steps_back_from_the_end_through_what_flow_lists(cc1):
+    require("gdb-multiarch")
+    steps = ["reverse-stepi", r'printf "pc=%lx\n", $pc'] * 300
+    output = cc1.gdb(*steps, options=["--at", "end"])
+    assert shown_addresses(output) == addresses(last_rows(cc1))[:-301:-1]
+
+
+def test_gdb_steps_across_a_segment_border_both_ways(cc1):
+    require("gdb-multiarch")
+    after = addresses(flow_of(cc1, "--from", "1:0", "--to", "1:3"))
+    before = addresses(flow_of(cc1, "--to", "1:0"))[-2:]
+    show = r'printf "pc=%lx\n", $pc'
+    output = cc1.gdb(*["reverse-stepi", show] * 3, *["stepi", show] * 4, options=["--at", "1:1"])
+    assert shown_addresses(output) == [after[0], before[1], before[0], before[1], *after]
+
+
+def test_breakpoints_stop_in_both_directions_and_data_is_unavailable(cc1):
+    require("gdb-multiarch")
+    rows = flow_of(cc1, "--to", "0:20000")
+    hits = [row["position"] for row in rows if row["pc"] == "0x4d248c"]
+    output = cc1.gdb("break *0x4d248c", "continue", "monitor when", "print $x0", "print $sp",
+                     "x/i $pc", "x/gx 0x700000", "delete", "continue", "break *0x594a10",
+                     "reverse-continue", "monitor when", "delete", "reverse-continue", "monitor when")
+    assert re.findall(r"position (\d+:\d+)", output) == [
+        hits[0], last_rows(cc1)[-3]["position"], "0:0"]
+    assert output.count("= <unavailable>") == 2
+    assert rows[1]["text"].split()[0] in output
+    assert re.search(r"0x700000:\s+(<unavailable>|Cannot access)", output)
+
+
+def test_juno_cores_have_their_published_counts():
+    recording = imported(shared("traces/etm-juno-kernel"))
+    counts = {tid: row["instructions"] for tid, row in summary_of(recording).items()}
+    assert {tid: count for tid, count in counts.items() if count} == {
+        0x10: 38212, 0x11: 225, 0x13: 342, 0x15: 1467}
+    assert summary_of(recording)[0x10]["gaps"] > 0 and "missing" in recording.result.stderr
+
+
+@pytest.mark.parametrize("core", [0x11, 0x13, 0x15])
+def test_juno_matches_arms_own_listing_but_for_the_ranges_that_end_in_eret(core):
+    folder = shared("traces/etm-juno-kernel")
+    (listing,) = (folder / "ds-5-dumps").glob(f"*{core:#x}*")
+    theirs = re.findall(r"^EL\w+:0x(\w+)\t[0-9A-F]{8}\t", listing.read_text(), re.MULTILINE)
+    ours = []
+    for row in flow_of(imported(folder), "--tid", core):
+        ours += addresses([row])
+        if row["text"] == "eret":
+            del ours[-9:]
+    assert ours == [int(word, 16) for word in theirs]
+
+
+def test_ete_has_its_instructions_and_cycle_counts():
+    folder = shared("traces/ete-cycle-counts")
+    row = yore("time", imported(folder), "start", "end", "--json").rows[0]
+    assert (row["instructions"], row["cycle_counts"], row["time_ns"]) == (ETE_INSTRUCTIONS, 500, None)
+    require("trc_pkt_lister")
+    listing = run("trc_pkt_lister", "-ss_dir", folder, "-decode_only", "-logstdout").stdout
+    assert row["cycles"] == sum(map(int, re.findall(r"CC=(\d+)", listing)))
+
+
+@pytest.mark.parametrize("change", [
+    lambda text: text.replace(b"\n", b"\r\n"),
+    lambda text: text.replace(b"\n", b"\r"),
+    lambda text: b"\xef\xbb\xbf" + text,
+    lambda text: text.decode().encode("utf-16"),
+    bytes.upper,
+    bytes.lower,
+    lambda text: text.replace(b"/", b"\\"),
+    lambda text: b"; a comment\n" + text.replace(b"\n", b"  \n\t").replace(b"=", b" = "),
+], ids="crlf cr bom utf16 upper lower backslash spaces".split())
+def test_ini_files_may_be_saved_in_any_common_way(change):
+    folder = copy_of("ete-cycle-counts")
+    for path in folder.glob("*.ini"):
+        rewrite(path, change)
+    recording = imported(folder)
+    assert (recording.totals["instructions"], recording.totals["gaps"]) == (ETE_INSTRUCTIONS, 0)
+
+
+@pytest.mark.parametrize("name, change, message", [
+    ("session1.bin", lambda _: b"", "is empty"),
+    ("session1.bin", lambda data: data[20:], "no synchronisation point"),
+    ("snapshot.ini", lambda _: b"", "lacks `metadata`"),
+    ("cpu_0.ini", lambda text: text.replace(b"0x00060000", b"60k"), '`address` in [dump1] is "60k"'),
+    ("cpu_0.ini", lambda text: text + b"\nwhat\n", "cpu_0.ini, line"),
+    ("ETE_0_s1.ini", lambda text: text.replace(b"TRCIDR0", b"X"), "lacks `TRCIDR0`"),
+    ("ETE_0_s1.ini", lambda text: text.replace(b"type=ETE", b"type=PTM1.1"), "of type PTM1.1"),
+    ("trace.ini", lambda text: text.replace(b"source_data", b"zip"), 'format "zip" is unknown'),
+    ("trace.ini", lambda text: text.replace(b"session1", b"absent"), "absent.bin"),
+], ids=range(9))
+def test_a_faulty_snapshot_is_refused_with_the_cause(name, change, message):
+    folder = copy_of("ete-cycle-counts")
+    rewrite(folder / name, change)
+    assert message in yore("import", folder, "-o", "run", status=2).stderr
+    assert not Path("run").exists()
+
+
+def test_a_truncated_trace_yields_the_start_of_the_whole():
+    folder = copy_of("ete-cycle-counts")
+    whole = addresses(flow_of(imported(folder)))
+    rewrite(folder / "session1.bin", lambda data: data[:1500])
+    part = addresses(flow_of(imported(folder)))
+    assert 1000 < len(part) < len(whole) and part == whole[:len(part)]
+
+
+def test_a_garbled_stretch_becomes_a_gap_and_decoding_recovers():
+    folder = copy_of("ete-cycle-counts")
+    rewrite(folder / "session1.bin", lambda data: data[:700] + b"\0\0\x55" * 9 + data)
+    recording = imported(folder)
+    assert "damaged" in recording.result.stderr
+    rows = flow_of(recording)
+    assert rows[-ETE_INSTRUCTIONS - 1]["kind"] == "gap"
+    assert len(addresses(rows[-ETE_INSTRUCTIONS:])) == ETE_INSTRUCTIONS
+
+
+def test_a_wrong_or_missing_dump_is_named():
+    folder = copy_of("etm-cc1")
+    rewrite(folder / "cstrace.bin", lambda data: data[:65536])
+    rewrite(folder / "cc1.text_dump.bin", lambda data: data[400:] + data[:400])
+    assert re.search("contradicts the code.*cc1.text_dump.bin", imported(folder).result.stderr)
+    (folder / "cc1.text_dump.bin").unlink()
+    recording = imported(folder)
+    assert "cc1.text_dump.bin" in recording.result.stderr and recording.totals["instructions"] == 0
+
+
+def cc1_as_perf(version=1, units=(CC1_REGISTERS,)):
+    folder = shared("traces/etm-cc1")
+    code = bytearray(0x1d0000)
+    dumps = re.findall(r"file=(\S+)\naddress=(\w+)", (folder / "cpu_0.ini").read_text())
+    for name, address in dumps:
+        content = (folder / name).read_bytes()
+        code[int(address, 16) - 0x400000:int(address, 16) - 0x400000 + len(content)] = content
+    Path("root/bin").mkdir(parents=True)
+    Path("root/bin/cc1").write_bytes(elf(AARCH64, 0x400000, code))
+    perf = PerfData()
+    perf.etm_info(units, version)
+    perf.comm(77, "cc1", is_exec=True)
+    perf.mmap(77, 0x400000, len(code), 4096, "/bin/cc1")
+    return perf, (folder / "cstrace.bin").read_bytes()
+
+
+@pytest.mark.parametrize("version, cpu", [(0, -1), (1, 1)], ids=["per-thread", "per-cpu"])
+def test_perf_data_with_coresight_frames(version, cpu):
+    other = [0x1, 0x10, *CC1_REGISTERS[2:]]
+    perf, frames = cc1_as_perf(version, [other, CC1_REGISTERS])
+    perf.aux(frames, 77, cpu)
+    recording = imported(perf.write(), "--sysroot", "root")
+    assert summary_of(recording) == {
+        77: {"pid": 77, "tid": 77, "instructions": CC1_INSTRUCTIONS, "gaps": 0}}
+
+
+def test_trace_ids_that_the_kernel_assigns_overrule_the_header():
+    perf, frames = cc1_as_perf(2, [[0x1, 0x80000010, *CC1_REGISTERS[2:], 0]])
+    perf.trace_id(0, 0x12)
+    perf.aux(frames[:32768], 77, 0, flags=AUX_TRUNCATED)
+    rows = flow_of(imported(perf.write(), "--sysroot", "root"))
+    assert rows[0]["pc"] == "0x4d2488" and rows[-1]["text"] == "gap: trace data was lost"
+
+
+def ete_packets(context_id, stamps):
+    """A thread that runs the `b .` at 0x401000 once before each time stamp."""
+    address = bytes([0x1000 >> 2 & 0x7f, 0x1000 >> 9, 0x40, 0, 0, 0, 0, 0])
+    context = b"\x85" + address + b"\xb0" + struct.pack("<I", context_id)
+    laps = b"".join(b"\xf7\x02" + bytes([stamp]) for stamp in stamps)
+    return ASYNC + b"\x01\x00\x04" + context + laps
+
+
+def test_unformatted_ete_from_two_cpus_is_ordered_by_time_and_named_by_context():
+    program = scratch() / "loop"
+    program.write_bytes(elf(AARCH64, 0x401000, struct.pack("<I", 0x14000000)))
+    perf = PerfData()
+    perf.etm_info([[0x841, 0x10 + cpu, 0x2801cea1, 0x4100fff0, 0xd0001088, 0, 0, 0x47705a13]
+                   for cpu in range(2)], ete=True)
+    perf.mmap(50, 0x401000, 4096, 4096, program)
+    perf.fork(50, 51, 50, time=0)
+    perf.aux(ete_packets(50, [10, 40, 50]), -1, 0, flags=AUX_UNFORMATTED)
+    perf.aux(ete_packets(51, [20, 30, 60]), -1, 1, flags=AUX_UNFORMATTED)
+    assert "--timer-hz" in imported(perf.write()).result.stderr
+    recording = imported(perf.write(), "--timer-hz", 1000000)
+    assert [row["tid"] for row in flow_of(recording)] == [50, 50, 51, 51, 51, 50]
+    assert yore("time", recording, "start", "end", "--json").rows[0]["time_ns"] == 50000

@@ -1,0 +1,263 @@
+"""Intel PT in perf.data: real traces against their published answers, and made ones against the
+CPU's own single steps."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import Recording, build, gdb_values, line_of, run, shared, yore
+from trace_files import (AUX_TRUNCATED, PT_BRANCHES, PT_CYC, PT_MTC, PT_TSC, X86_64, PerfData,
+                         addresses, elf, flow_of, imported, step_through, summary_of, symbols_of)
+
+PSB = b"\x02\x82" * 8
+HELLO = bytes.fromhex("b801000000 bf01000000 48be0020400000000000 ba0d000000 0f05"
+                      "b83c000000 bf00000000 0f05")
+PLUGIN = 0x10001000
+
+
+def subject():
+    return build("trace/subject", "-O2", "-static", "-Wl,--build-id=0x" + "ab" * 20)
+
+
+@pytest.fixture(scope="module")
+def stepped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stepped")
+    (folder / "one").write_bytes(elf(X86_64, PLUGIN, bytes.fromhex("90 c3")))
+    (folder / "two").write_bytes(elf(X86_64, PLUGIN, bytes.fromhex("31c0 7401 c3 90 c3")))
+    return step_through(subject(), folder / "one", folder / "two", folder=folder)
+
+
+@pytest.fixture(scope="module")
+def whole(stepped, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    perf = stepped.perf().write(folder / "perf.data")
+    return Recording(folder / "run", yore("import", perf, "-o", folder / "run"))
+
+
+def test_hello_has_its_published_instructions_and_packets():
+    Path("hello").write_bytes(elf(X86_64, 0x401000, HELLO))
+    perf = PerfData(PT_BRANCHES | PT_TSC | PT_MTC | PT_CYC | 3 << 14)
+    perf.pt_info(clock=(31, 2**31 * 10 // 37))
+    perf.mmap(9, 0x401000, 4096, 4096, Path("hello").resolve())
+    perf.aux(shared("traces/pt-hello/pt.bin").read_bytes(), 9)
+    recording = imported(perf.write())
+
+    (stream,) = recording.totals["streams"]
+    assert (stream["timestamps"], stream["clock_ticks"], stream["cycle_counts"]) == (1, 538, 545)
+    rows = flow_of(recording)
+    assert [address - 0x401000 for address in addresses(rows)] == [0, 5, 10, 20, 25, 27, 32, 37]
+    assert [row["text"][:3] for row in rows] == ["mov"] * 4 + ["sys", "mov", "mov", "sys"]
+    time = yore("time", recording, "start", "end", "--json").rows[0]
+    # An MTC comes each 8 ticks of a crystal that is 154 times slower than the 3.7 GHz counter.
+    assert time["source"] == "measured" and 0 < time["time_ns"] <= 538 * 8 * 154 / 3.7
+    assert time["cycles"] > 0
+
+
+def test_real_perf_data_has_its_published_packets_and_names_its_binaries():
+    recording = imported(shared("traces/pt-perf-data/perf.data.intel_pt-4.14"))
+    streams = recording.totals["streams"]
+    assert [stream["bytes"] for stream in streams] == [12240, 137728]
+    assert [sum(stream[key] for stream in streams)
+            for key in ("syncs", "timestamps", "clock_ticks")] == [10, 24, 2802]
+    for name in ("/usr/bin/coreutils", "/lib64/ld-2.23.so", "/lib64/libc-2.23.so", "kernel"):
+        assert name in recording.result.stderr and name in " ".join(recording.info()["warnings"])
+    assert summary_of(recording)[3174]["instructions"] == 0 < summary_of(recording)[3174]["gaps"]
+    assert "missing" in yore("flow", recording).stdout
+
+
+def test_flow_is_what_the_cpu_stepped_with_code_replaced_on_the_way(stepped, whole):
+    rows = flow_of(whole)
+    assert addresses(rows) == stepped.steps and len(rows) == len(stepped.steps)
+    assert [row["text"] for row in rows if int(row["pc"], 16) == PLUGIN] == ["nop", "xorl %eax, %eax"]
+    (row,) = [row for row in rows if int(row["pc"], 16) == symbols_of(subject())["leaf"]][:1]
+    assert (row["function"], row["line"]) == ("leaf", line_of("trace/subject.c", "in leaf"))
+
+
+def test_the_pipe_form_is_read_from_standard_input(stepped):
+    result = yore("import", "-", "-o", "run", input=stepped.perf().piped(), text=False)
+    assert f"{len(stepped.steps):,} instructions with 0 gaps".encode() in result.stdout
+
+
+def test_time_is_measured_to_the_resolution_that_it_states(whole):
+    for first, last in [(100, 9000), (4000, 4001), (777, 5555)]:
+        row = yore("time", whole, f"0:{first}", f"0:{last}", "--json").rows[0]
+        assert (row["source"], row["instructions"]) == ("measured", last - first)
+        assert abs(row["time_ns"] - 10 * (last - first)) <= row["resolution_ns"] < 3000
+    assert abs(int(flow_of(whole, "--from", "50us")[0]["position"].split(":")[1]) - 5000) < 300
+
+
+def test_packets_may_be_split_anywhere_among_records(stepped):
+    perf = stepped.perf(b"")
+    for offset in range(0, len(stepped.packets), 1001):
+        perf.aux(stepped.packets[offset:offset + 1001], stepped.pid, offset=offset)
+    assert addresses(flow_of(imported(perf.write()))) == stepped.steps
+
+
+def test_a_long_trace_joins_exactly_from_its_parts_whatever_the_cores():
+    stepped = step_through(subject(), folder=Path.cwd())
+    copies = 1000000 // len(stepped.packets)
+    perf = stepped.perf(stepped.packets * copies).write()
+    for jobs in (1, 3):
+        totals = imported(perf, "-j", jobs).totals
+        assert (totals["instructions"], totals["gaps"]) == (copies * len(stepped.steps), 0)
+
+
+def test_per_cpu_traces_are_joined_by_time_and_split_by_process(stepped):
+    syncs = [match.start() for match in re.finditer(PSB, stepped.packets)]
+    middle = syncs[len(syncs) // 2]
+    perf = PerfData(PT_BRANCHES | PT_TSC | PT_CYC)
+    perf.pt_info(per_cpu=True)
+    stepped.describe(perf, pid=100)
+    stepped.describe(perf, pid=200)
+    for cpu, pid in enumerate([100, 200, 200]):
+        perf.switch_in(pid, pid, 1, cpu)
+    perf.aux(stepped.packets, -1, cpu=0)
+    perf.aux(stepped.packets[middle:], -1, cpu=1)
+    perf.aux(stepped.packets[:middle], -1, cpu=2)
+    recording = imported(perf.write())
+    assert addresses(flow_of(recording, "--pid", 100)) == stepped.steps
+    moved = addresses(flow_of(recording, "--pid", 200))
+    assert moved[:1000] == stepped.steps[:1000] and moved[-1000:] == stepped.steps[-1000:]
+
+
+def test_a_switch_hands_the_cpu_to_another_thread(stepped):
+    perf = PerfData(PT_BRANCHES | PT_TSC)
+    perf.pt_info(per_cpu=True)
+    stepped.describe(perf, pid=100)
+    perf.switch_in(100, 100, 1, 0)
+    after_first_syscall = next(time for time in map(int, re.findall(
+        r"^\d+$", (stepped.folder / "maps").read_text(), re.MULTILINE)) if time > 1000)
+    perf.switch_in(100, 101, after_first_syscall, 0)
+    perf.aux(stepped.packets, -1, cpu=0)
+    first = (after_first_syscall - 1000) // 10
+    counts = {tid: row["instructions"] for tid, row in summary_of(imported(perf.write())).items()}
+    assert counts == {100: first, 101: len(stepped.steps) - first}
+
+
+def is_made_of_stretches(rows, steps):
+    """Whether the instructions between gaps all ran, in that order."""
+    text = "".join(f"{address:x}," for address in steps)
+    listed = "".join(f"{row['pc'][2:]}," if row["pc"] else "|" for row in rows)
+    at = 0
+    for stretch in listed.split("|"):
+        at = text.index(stretch, at) + len(stretch)
+    return True
+
+
+def test_lost_data_is_a_gap_between_true_stretches(stepped):
+    perf = stepped.perf(b"")
+    perf.aux(stepped.packets[:3000], stepped.pid, flags=AUX_TRUNCATED)
+    perf.aux(stepped.packets[5000:], stepped.pid, offset=3000)
+    rows = flow_of(imported(perf.write()))
+    assert [row["text"] for row in rows if not row["pc"]] == ["gap: trace data was lost"]
+    assert is_made_of_stretches(rows, stepped.steps) and addresses(rows)[-1] == stepped.steps[-1]
+
+
+def test_a_missing_binary_is_named_and_costs_little_beyond_its_own_instructions(stepped):
+    one = str(stepped.folder / "one")
+    recording = imported(stepped.perf(rename={one: "/nowhere/one.so"}).write())
+    assert "missing /nowhere/one.so" in recording.result.stderr
+    rows = flow_of(recording)
+    assert f"gap: the code is missing at {PLUGIN:#x}" in [row["text"] for row in rows]
+    assert is_made_of_stretches(rows, stepped.steps)
+    assert len(stepped.steps) - 200 < len(addresses(rows)) < len(stepped.steps)
+
+
+@pytest.mark.parametrize("place, options", [
+    ("root/opt/app", ["--sysroot", "root"]),
+    ("root/app", ["--sysroot", "root"]),
+    (f"home/.debug/.build-id/ab/{'ab' * 19}/elf", []),
+])
+def test_binaries_are_found_under_the_sysroot_or_by_build_id(stepped, place, options):
+    perf = stepped.perf(rename={str(subject()): "/opt/app"})
+    perf.build_id("/opt/app", b"\xab" * 20)
+    Path(place).parent.mkdir(parents=True)
+    shutil.copy(subject(), place)
+    recording = imported(perf.write(), *options, env={"HOME": os.path.abspath("home")})
+    assert recording.totals["instructions"] == len(stepped.steps)
+
+
+def test_a_binary_of_another_build_is_refused_by_its_id(stepped):
+    perf = stepped.perf()
+    perf.build_id(subject(), b"\xcd" * 20)
+    recording = imported(perf.write())
+    assert f"is another build, with ID {'ab' * 20}" in recording.result.stderr
+    assert recording.totals["instructions"] < 10
+
+
+def test_a_wrong_binary_without_an_id_is_told_by_the_trace(stepped):
+    wrong = build("trace/spin", "-O1", "-static", "-pthread")
+    recording = imported(stepped.perf(rename={str(subject()): wrong}).write())
+    assert re.search(f"contradicts the code.*{wrong}", recording.result.stderr)
+
+
+def test_a_truncated_file_yields_the_start_of_the_run(stepped):
+    path = stepped.perf().write()
+    os.truncate(path, path.stat().st_size - len(stepped.packets) // 2)
+    recording = imported(path)
+    part = addresses(flow_of(recording))
+    assert "truncated" in recording.result.stderr
+    assert len(part) > 1000 and part == stepped.steps[:len(part)]
+
+
+def without_trace():
+    perf = PerfData()
+    perf.comm(1, "init")
+    return perf.piped()
+
+
+@pytest.mark.parametrize("content, message", [
+    (b"", "it is empty"), (b"hello, world", "neither a perf.data file"),
+    (b"PERFILE2\x68", "truncated"), (b"2ELIFREP" + bytes(96), "big-endian"),
+    (without_trace(), "no hardware trace"),
+], ids=range(5))
+def test_what_holds_no_trace_is_refused_with_the_cause(content, message):
+    Path("input").write_bytes(content)
+    assert message in yore("import", "input", "-o", "run", status=2).stderr
+    assert not Path("run").exists()
+
+
+def calls_in(output):
+    return re.findall(r"^#\d+ +0x\w+ in (\w+)", output, re.MULTILINE)
+
+
+def test_gdb_breaks_and_steps_both_ways_with_symbols_and_no_data(whole):
+    output = whole.gdb("break leaf", "continue", "print total", "print $rdi", "continue", "delete",
+                       "break main", "reverse-continue", "stepi", "reverse-stepi", "print $pc",
+                       "watch total", "continue")
+    assert len(re.findall(r"Breakpoint 1, .*leaf", output)) == 2
+    total, rdi, pc = gdb_values(output) if len(gdb_values(output)) == 3 else [None, *gdb_values(output)]
+    assert total in (None, "<unavailable>") and rdi == "<unavailable>" and "<main" in pc
+    assert "no data" in output or "Could not insert" in output
+
+
+@pytest.mark.parametrize("function, stack", [
+    ("leaf", "leaf ends_in_tail_call recurse recurse recurse main"),
+    ("handler", "handler kill main"),
+    ("after_signal", "after_signal main"),
+    ("after_longjmp", "after_longjmp main"),
+])
+def test_monitor_calls_gives_the_stack_that_the_trace_implies(whole, function, stack):
+    calls = calls_in(whole.gdb(f"break *{function}", "continue", "monitor calls"))
+    assert calls[:len(stack.split())] == stack.split() and calls[-1] == "_start"
+
+
+def test_a_core_gives_the_last_instant_its_full_state():
+    stepped = step_through(subject(), "crash", folder=Path.cwd())
+    native = run("gdb", "-nx", "-batch", "-ex", "handle SIGUSR1 nostop", "-ex", "run crash", "-ex",
+                 "gcore core", "-ex", "info inferiors", "-ex", "print $rsp", "-ex", "print $xmm0.v2_int64",
+                 subject()).stdout
+    stepped.pid = int(re.search(r"process (\d+)", native)[1])
+    recording = imported(stepped.perf().write(), "--core", "core")
+    assert recording.totals["gaps"] == 0 and recording.info()["processes"][0]["signal"] == 11
+    output = recording.gdb("print $rsp", "print $xmm0.v2_int64", "print total", "backtrace",
+                           "reverse-stepi", "print $rsp")
+    assert gdb_values(output) == [*gdb_values(native), "1234", "<unavailable>"]
+    assert f"subject.c:{line_of('trace/subject.c', 'the fault')}" in output
+
+    stepped.pid += 1
+    refusal = yore("import", stepped.perf().write(), "-o", "other", "--core", "core", status=2)
+    assert "not in the trace" in refusal.stderr
