@@ -173,8 +173,7 @@ bool attach_begin(struct process *process, struct error *err)
 {
     struct thread *first = first_live(process);
     process->joining = false;
-    if (!image_open(first, err) || !signals_read_handler(first, SIGSEGV, err) ||
-        !signals_read_handler(first, SIGTRAP, err))
+    if (!image_open(first, err) || !signals_read_handlers(first, err))
         return false;
     VEC_EACH (thread, &process->threads)
         if ((*thread)->state != THREAD_EXITED && !take_over(*thread, err))

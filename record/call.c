@@ -137,8 +137,6 @@ bool call_enter(struct thread *thread, struct error *err)
         return false;
 
     if (call->skipped) {
-        call->opaque = false;
-        call->exclusive = true;
         native_set_syscall_number(&thread->tracee.registers, NATIVE_NO_SYSCALL);
         thread->tracee.registers_changed = true;
     } else if (thread->process->phase == PROCESS_RECORDED && !prepare(thread, continues, err)) {
@@ -273,6 +271,13 @@ bool call_adopt(struct thread *thread, uint64_t started_ns, struct error *err)
     begin(thread);
     thread->call.started_ns = started_ns;
     thread->call.returned_ns = thread->process->tracer->now_ns;
+    return call_exit(thread, err);
+}
+
+bool call_adopt_refused(struct thread *thread, struct error *err)
+{
+    begin(thread);
+    call_answer(&thread->call, native_syscall_result(&thread->tracee.registers));
     return call_exit(thread, err);
 }
 

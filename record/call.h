@@ -13,6 +13,8 @@ void call_log_result(struct thread *thread, int64_t result);
 MUST_CHECK bool call_exit(struct thread *thread, struct error *err);
 /* The same for a call that the stub has made, and was stopped before it could log. */
 MUST_CHECK bool call_adopt(struct thread *thread, uint64_t started_ns, struct error *err);
+/* For a call that never got past seccomp, and has its result. */
+MUST_CHECK bool call_adopt_refused(struct thread *thread, struct error *err);
 /* Gives the program the arguments and output of a call that has returned, and logs nothing. */
 void call_abandon(struct thread *thread);
 
@@ -22,6 +24,7 @@ void call_log_unseen(struct thread *thread);
 /* Before the call is resumed: the kernel will not see it. */
 static inline void call_answer(struct call *call, int64_t result)
 {
-    call->skipped = true;
+    call->skipped = call->exclusive = true;
+    call->opaque = false;
     call->answer = result;
 }

@@ -59,8 +59,7 @@ bool clone_separate(struct thread *thread, struct error *err)
     struct process *process = process_create(parent->tracer, pid, parent->pid);
     if (!process || !process_adopt(process, thread, pid))
         return error_no_memory(err);
-    process->segv_handler = parent->segv_handler;
-    process->trap_handler = parent->trap_handler;
+    process->handlers = parent->handlers;
     process->own_filter = parent->own_filter;
     process->snapshot_cost_ns = parent->snapshot_cost_ns;
     return true;

@@ -181,9 +181,11 @@ static void warn_if_privileged(const struct process *process)
 }
 
 /* Exec keeps only the signals that are ignored. */
-static vaddr handler_after_exec(vaddr handler)
+static void reset_handlers(struct known_handlers *handlers)
 {
-    return handler == (vaddr)SIG_IGN ? handler : (vaddr)SIG_DFL;
+    for (size_t i = 0; i < COUNT_OF(handlers->of); i++)
+        if (handlers->of[i] != (vaddr)SIG_IGN)
+            handlers->of[i] = (vaddr)SIG_DFL;
 }
 
 bool image_exec_exit(struct thread *thread, struct error *err)
@@ -201,8 +203,7 @@ bool image_exec_exit(struct thread *thread, struct error *err)
         !traps_arm(thread, err))
         return false;
     warn_if_privileged(process);
-    process->segv_handler = handler_after_exec(process->segv_handler);
-    process->trap_handler = handler_after_exec(process->trap_handler);
+    reset_handlers(&process->handlers);
     signals_read_mask(thread);
     affinity_admit(thread);
 

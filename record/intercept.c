@@ -45,6 +45,9 @@ static void refuse_unrecordable(struct thread *thread)
     if (thread->call.id == SYSCALL_PRCTL && thread->call.args[0] == PR_SET_DUMPABLE &&
         thread->call.args[1] == 0)
         call_answer(&thread->call, 0);
+    int denial = denials_error(&tracer->denials, thread->call.number);
+    if (denial)
+        call_answer(&thread->call, -denial);
     bool off;
     if (traps_switched_by(thread, &off))
         call_answer(&thread->call, off ? 0 : -EINVAL);
@@ -56,16 +59,19 @@ static void note_handler(struct thread *thread)
     struct process *process = thread->process;
     const uint64_t *args = thread->call.args;
     vaddr handler;
-    if ((args[0] != SIGSEGV && args[0] != SIGTRAP) || !args[1] || thread_is_guest(thread) ||
+    if (args[0] < 1 || args[0] > SIGSYS || !(signal_bit((int)args[0]) & SIGNALS_WE_RAISE) ||
+        !args[1] || thread_is_guest(thread) ||
         !tracee_read(&process->memory, args[1], &handler, sizeof handler))
         return;
-    *(args[0] == SIGSEGV ? &process->segv_handler : &process->trap_handler) = handler;
+    process->handlers.of[args[0]] = handler;
 }
 
 bool intercept_entry(struct thread *thread, struct error *err)
 {
     thread->just_returned = false;
     refuse_unrecordable(thread);
+    if (thread->call.skipped)
+        return true;
     switch (thread->call.id) {
     case SYSCALL_CLONE:
     case SYSCALL_CLONE3:

@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "model/scope.h"
+#include "record/denials.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -69,11 +70,11 @@ bool launch_check(const char *name, struct error *err)
 
 /* libseccomp cannot test the instruction pointer. Calls of another ABI pass: 32-bit children run
  * unrecorded. */
-static bool install_filter(void)
+static bool install_filter(const struct denials *denials)
 {
     const uint32_t abi = arch_host()->elf_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE;
     const uint32_t pc = offsetof(struct seccomp_data, instruction_pointer);
-    struct sock_filter code[] = {
+    const struct sock_filter head[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, abi, 0, 5),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, pc + sizeof(uint32_t)),
@@ -82,9 +83,20 @@ static bool install_filter(void)
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, (uint32_t) ~(PAGE_BYTES - 1)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)LAUNCH_FREE_PAGE, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
     };
-    struct sock_fprog filter = {COUNT_OF(code), code};
+    struct sock_filter code[COUNT_OF(head) + 2 * DENIALS_LIMIT + 1];
+    struct sock_fprog filter = {COUNT_OF(head), code};
+    memcpy(code, head, sizeof head);
+    for (uint32_t number = 0; number < DENIALS_LIMIT; number++) {
+        if (denials->errors[number]) {
+            code[filter.len++] =
+                (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);
+            code[filter.len++] =
+                (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP | DENIAL_MARK);
+        }
+    }
+    code[filter.len++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE);
 
     /* Before Linux 5.16 a filter also turns on a costly mitigation, unless told not to. */
     for (int try = 0; try < 2; try++) {
@@ -101,13 +113,13 @@ static _Noreturn void become_program(char **argv, const struct inherited *inheri
 {
     /* Yama lets only ancestors trace, and the tracer is a sibling. */
     prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
-    char byte = 0;
-    if (write(control, &byte, 1) != 1 || read(control, &byte, 1) != 1)
+    struct denials denials;
+    if (write(control, "", 1) != 1 || read(control, &denials, sizeof denials) != sizeof denials)
         _exit(EXIT_FAILURE);
 
     sigaction(SIGCHLD, &inherited->child_action, NULL);
     sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
-    struct launch_failure failure = {.in_exec = install_filter()};
+    struct launch_failure failure = {.in_exec = install_filter(&denials)};
     if (failure.in_exec)
         execvp(argv[0], argv);
     failure.number = errno;

@@ -17,7 +17,7 @@ struct inherited {
     struct sigaction child_action;
 };
 
-/* Forks a child that waits to be seized, and execs once a byte is written to *control. */
+/* Forks a child that waits to be seized, and execs once a struct denials is written to *control. */
 MUST_CHECK bool launch_fork(char **argv, const struct inherited *inherited, pid_t *pid,
                             int *control, struct error *err);
 /* Waits for the exec. On failure *status is what `env` would exit with, or 0 for a fault of ours.

@@ -67,11 +67,6 @@ bool signal_dumps_core(int number)
            number == SIGXCPU || number == SIGXFSZ || number == SIGQUIT;
 }
 
-static vaddr *known_handler(struct process *process, int number)
-{
-    return number == SIGSEGV ? &process->segv_handler : &process->trap_handler;
-}
-
 static bool call_sigaction(struct thread *thread, int number, struct kernel_action *action,
                            bool set, struct error *err)
 {
@@ -85,20 +80,26 @@ static bool call_sigaction(struct thread *thread, int number, struct kernel_acti
     return tracee_call(&thread->tracee, &call, NULL, err);
 }
 
-bool signals_read_handler(struct thread *thread, int number, struct error *err)
+bool signals_read_handlers(struct thread *thread, struct error *err)
 {
-    struct kernel_action action = {0};
-    if (!call_sigaction(thread, number, &action, false, err))
-        return false;
-    *known_handler(thread->process, number) = action.handler;
+    for (int number = 1; number <= SIGSYS; number++) {
+        struct kernel_action action = {0};
+        if ((signal_bit(number) & SIGNALS_WE_RAISE) &&
+            !call_sigaction(thread, number, &action, false, err))
+            return false;
+        thread->process->handlers.of[number] = action.handler;
+    }
     return true;
 }
 
-bool signals_restore_handler(struct thread *thread, int number, struct error *err)
+bool signals_repair(struct thread *thread, int number, bool was_blocked, struct error *err)
 {
     struct kernel_action action = {0};
-    vaddr handler = *known_handler(thread->process, number);
-    if (handler == (vaddr)SIG_DFL)
+    vaddr handler = thread->process->handlers.of[number];
+    if (was_blocked)
+        signals_set_mask(thread, thread->signal_mask | thread->postponed);
+    if (handler == (vaddr)SIG_DFL || (!was_blocked && handler != (vaddr)SIG_IGN) ||
+        thread_is_guest(thread))
         return true;
     if (!call_sigaction(thread, number, &action, false, err))
         return false;
@@ -114,9 +115,9 @@ static bool find_disposition(const struct thread *thread, int number, enum dispo
         return error_from_errno(err, "cannot read the status of thread %d", thread->tracee.tid);
 
     /* A handler that asked for it, or a fault while blocked, resets itself. */
-    if ((number == SIGSEGV || number == SIGTRAP) && !thread_is_guest(thread) &&
+    if ((signal_bit(number) & SIGNALS_WE_RAISE) && !thread_is_guest(thread) &&
         !((status.caught_signals | status.ignored_signals) & signal_bit(number)))
-        *known_handler(thread->process, number) = (vaddr)SIG_DFL;
+        thread->process->handlers.of[number] = (vaddr)SIG_DFL;
 
     if (status.caught_signals & signal_bit(number))
         *out = SIGNAL_HANDLED;
@@ -182,7 +183,7 @@ static bool enter_handler(struct thread *thread, struct error *err)
     tracee->signal = 0;
     thread->call.first_started_ns = 0;
     enum disposition now;
-    if ((number == SIGSEGV || number == SIGTRAP) && !find_disposition(thread, number, &now, err))
+    if ((signal_bit(number) & SIGNALS_WE_RAISE) && !find_disposition(thread, number, &now, err))
         return false;
     return schedule_boundary(thread, err);
 }
@@ -318,7 +319,7 @@ bool signals_arrived(struct thread *thread, struct error *err)
     thread->just_returned &= !moved;
 
     bool emulated = false;
-    if (fault && !traps_emulate(thread, &info, &emulated, err))
+    if ((fault || info.si_signo == SIGSYS) && !traps_emulate(thread, &info, &emulated, err))
         return false;
     if (emulated)
         return schedule_boundary(thread, err);

@@ -9,6 +9,8 @@
     (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) | \
      signal_bit(SIGTRAP))
 
+#define SIGNALS_WE_RAISE (signal_bit(SIGSEGV) | signal_bit(SIGTRAP) | signal_bit(SIGSYS))
+
 /* The kernel's struct sigaction. */
 struct kernel_action {
     vaddr handler;
@@ -32,6 +34,9 @@ void signals_read_mask(struct thread *thread);
 /* Changes the real mask, and not what we know to be the program's. */
 void signals_set_mask(const struct thread *thread, uint64_t mask);
 
-/* Learns the handler of SIGSEGV or SIGTRAP from the kernel, or gives it back. */
-MUST_CHECK bool signals_read_handler(struct thread *thread, int number, struct error *err);
-MUST_CHECK bool signals_restore_handler(struct thread *thread, int number, struct error *err);
+/* Learns the handlers of SIGNALS_WE_RAISE from the kernel. */
+MUST_CHECK bool signals_read_handlers(struct thread *thread, struct error *err);
+/* The kernel gets a blocked or ignored trap through by undoing both settings. After one of ours,
+ * puts them back. */
+MUST_CHECK bool signals_repair(struct thread *thread, int number, bool was_blocked,
+                               struct error *err);

@@ -78,9 +78,7 @@ static bool finish(struct stepping *stepping, bool ok, enum stepping_result *out
     signals_set_mask(thread, thread->signal_mask | thread->postponed);
     if (stepping->stop_put_off)
         kill(thread->tracee.tid, SIGSTOP);
-    if (!ok || stepping->diverted || thread->process->trap_handler != (vaddr)SIG_IGN)
-        return ok;
-    return signals_restore_handler(thread, SIGTRAP, err);
+    return ok && (stepping->diverted || signals_repair(thread, SIGTRAP, false, err));
 }
 
 static bool finish_repeated(struct stepping *stepping, size_t length, struct error *err)

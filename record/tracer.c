@@ -302,12 +302,12 @@ static bool seize_launched(struct tracer *tracer, int go_fd, struct error *err)
     struct thread *thread = thread_find_or_create(tracer, tracer->root);
     if (!process || !thread || !process_adopt(process, thread, tracer->root))
         return error_no_memory(err);
-    process->own_filter = status.has_filter;
-    if (status.ignored_signals & signal_bit(SIGSEGV))
-        process->segv_handler = (vaddr)SIG_IGN;
-    if (status.ignored_signals & signal_bit(SIGTRAP))
-        process->trap_handler = (vaddr)SIG_IGN;
-    return write(go_fd, "", 1) == 1 || error_from_errno(err, "cannot start the program");
+    process->own_filter = status.has_filter && !denials_probe(&tracer->denials);
+    for (int number = 1; number <= SIGSYS; number++)
+        if (status.ignored_signals & signal_bit(number))
+            process->handlers.of[number] = (vaddr)SIG_IGN;
+    return write(go_fd, &tracer->denials, sizeof tracer->denials) > 0 ||
+           error_from_errno(err, "cannot start the program");
 }
 
 /* Out of the program's group, so that no signal for the whole job stops or ends the tracer. */
@@ -333,15 +333,17 @@ void tracer_main(const struct record_options *options, pid_t front, pid_t root, 
         .attached = go_fd < 0,
         .random = options->seed,
     };
-    struct error *err = &tracer.failure;
+    struct error err;
     stand_apart();
-    bool ok = open_recording(&tracer, err) && alarm_init(front, err);
+    bool ok = open_recording(&tracer, &err) && alarm_init(front, &err);
     tracer.started_ns = alarm_clock_ns();
-    ok = ok &&
-         (tracer.attached ? attach_seize(&tracer, root, err) : seize_launched(&tracer, go_fd, err));
+    ok = ok && (tracer.attached ? attach_seize(&tracer, root, &err)
+                                : seize_launched(&tracer, go_fd, &err));
     fd_close(&go_fd);
 
     tracer.ending = !ok;
+    if (!ok)
+        tracer.failure = err;
     if (ok || tracer.attached)
         run_loop(&tracer);
     if (tracer.report_fd >= 0)

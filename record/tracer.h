@@ -13,6 +13,7 @@
 #include "model/map.h"
 #include "record/address_space.h"
 #include "record/capture/capture.h"
+#include "record/denials.h"
 #include "record/session.h"
 #include "record/syscall_outputs.h"
 
@@ -127,8 +128,9 @@ struct process {
 
     VEC(struct range) spare_scratch;
     vaddr scratch_hint;
-    vaddr segv_handler; /* our traps can make the kernel forget these two */
-    vaddr trap_handler;
+    struct known_handlers {
+        vaddr of[SIGSYS + 1];
+    } handlers;      /* of SIGNALS_WE_RAISE, which can make the kernel forget them */
     bool own_filter; /* its seccomp filter may answer a call before ours reports it */
     bool descriptors_noted;
     bool joining; /* being attached to: recording begins once all its threads have stopped */
@@ -158,7 +160,8 @@ struct tracer {
     pid_t front; /* the `yore record` that the user sees */
     pid_t root;
     bool attached; /* else the programs run under our seccomp filter */
-    bool ending;   /* no new segment begins */
+    struct denials denials;
+    bool ending; /* no new segment begins */
     struct record_outcome outcome;
     struct error failure; /* why recording could not begin */
 

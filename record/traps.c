@@ -2,6 +2,7 @@
 
 #include "arch/code_traps.h"
 #include "arch/traps.h"
+#include "record/call.h"
 #include "record/process.h"
 #include "record/segment.h"
 #include "record/signals.h"
@@ -53,11 +54,30 @@ bool traps_switched_by(const struct thread *thread, bool *off)
     return false;
 }
 
+static bool repair(struct thread *thread, int number, struct error *err)
+{
+    return signals_repair(thread, number, thread->signal_mask & signal_bit(number), err);
+}
+
+static bool answer_denied_call(struct thread *thread, const siginfo_t *info, struct error *err)
+{
+    struct process *process = thread->process;
+    struct tracee *tracee = &thread->tracee;
+    int error = denials_error(&process->tracer->denials, (uint64_t)info->si_syscall);
+    native_set_syscall_result(&tracee->registers, -error);
+    tracee->registers_changed = true;
+    tracee->signal = 0;
+    return process->phase != PROCESS_RECORDED ||
+           (repair(thread, SIGSYS, err) && call_adopt_refused(thread, err));
+}
+
 bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated, struct error *err)
 {
     struct process *process = thread->process;
     struct tracee *tracee = &thread->tracee;
-    *emulated = false;
+    *emulated = info->si_signo == SIGSYS && info->si_code > 0 && info->si_errno == DENIAL_MARK;
+    if (*emulated)
+        return answer_denied_call(thread, info, err);
     if (info->si_signo != SIGSEGV || info->si_code != SI_KERNEL)
         return true;
 
@@ -78,10 +98,5 @@ bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated,
     tracee->signal = 0;
     segment_log(process, &event);
     thread_rest(thread);
-
-    /* The kernel gets a blocked or ignored SIGSEGV through by undoing both settings. */
-    if (!(thread->signal_mask & signal_bit(SIGSEGV)) && process->segv_handler != (vaddr)SIG_IGN)
-        return true;
-    signals_set_mask(thread, thread->signal_mask | thread->postponed);
-    return thread_is_guest(thread) || signals_restore_handler(thread, SIGSEGV, err);
+    return repair(thread, SIGSEGV, err);
 }

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import gdb_values, run
+from harness import YORE, Recording, gdb_values, run
 from recorder import program, scenarios
 
 FATAL = {
@@ -13,11 +13,12 @@ FATAL = {
     "aborts": signal.SIGABRT,
 }
 COUNTING_LOOPS = ["loop_in_memory_only", "loop_in_vector_registers_only"]
+HELPERS = ["crashes", "contain", "denied_calls"]
 REFUSALS = ["rseq_is_absent", "asynchronous_io_is_absent"]
 ORDINARY = [
     *(("threads", name) for name in scenarios("threads", but=["names"])),
     *(("signals", name) for name in scenarios("signals", but=[*FATAL, *COUNTING_LOOPS])),
-    *(("trees", name) for name in scenarios("trees", but=["crashes", *REFUSALS])),
+    *(("trees", name) for name in scenarios("trees", but=[*HELPERS, *REFUSALS])),
 ]
 
 
@@ -60,6 +61,14 @@ def test_asynchronous_io_is_refused_with_a_warning(record):
         assert facility in recording.result.stderr
         assert any(facility in warning for warning in recording.info()["warnings"])
     recording.verify()
+
+
+@pytest.mark.parametrize("env", [{}, {"DEADLY": "1"}], ids=["denying", "killing"])
+def test_calls_that_a_container_denies_are_recorded(stub, env, tmp_path):
+    trees = program("trees")
+    result = run(trees, "contain", YORE, "record", "-o", "run", trees, "denied_calls", env=env)
+    assert (result.stdout, result.stderr) == ("ok\n", "")
+    Recording(tmp_path / "run", result).verify()
 
 
 def test_threads_appear_and_vanish_with_their_names(record):

@@ -179,7 +179,7 @@ def test_ctrl_z_and_ctrl_c_work_in_a_shell(stub):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("name", ["spins", "echoes"])
+@pytest.mark.parametrize("name", ["spins", "echoes", "yields"])
 def test_killing_the_program_leaves_a_whole_recording(stub, name):
     with recorded_service(name) as (process, pid):
         os.kill(pid, signal.SIGKILL)

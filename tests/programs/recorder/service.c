@@ -103,3 +103,23 @@ SCENARIO(churns)
         usleep(5000);
     }
 }
+
+static void *take_turns(void *unused)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    for (struct timespec now;; clock_gettime(CLOCK_MONOTONIC, &now)) {
+        pthread_mutex_lock(&lock);
+        sched_yield();
+        pthread_mutex_unlock(&lock);
+        getppid();
+    }
+    return unused;
+}
+
+SCENARIO(yields)
+{
+    for (int i = 0; i < 8; i++)
+        start(take_turns, NULL);
+    printf("%d\n", getpid());
+    take_turns(NULL);
+}

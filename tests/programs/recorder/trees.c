@@ -133,17 +133,51 @@ SCENARIO(undescribed_calls)
     printf("%s\n", name);
 }
 
-SCENARIO(own_seccomp_filter)
+static void forbid(int number, unsigned action)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EDOM),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
+}
+
+SCENARIO(own_seccomp_filter)
+{
+    forbid(SYS_getppid, SECCOMP_RET_ERRNO | EDOM);
     for (int i = 0; i < 50; i++)
         CHECK(syscall(SYS_getppid) < 0 && errno == EDOM);
     forks();
+}
+
+/* Runs its other arguments under the kind of filter that containers have. */
+SCENARIO(contain)
+{
+    forbid(SYS_clone3, SECCOMP_RET_ERRNO | ENOSYS);
+    forbid(SYS_userfaultfd, SECCOMP_RET_ERRNO | EPERM);
+    forbid(SYS_sysfs, SECCOMP_RET_ERRNO | EPERM);
+    if (getenv("DEADLY"))
+        forbid(SYS_reboot, SECCOMP_RET_KILL_PROCESS);
+    CHECK(execv(arguments[2], arguments + 2) == 0);
+}
+
+SCENARIO(denied_calls)
+{
+    sigset_t all, now;
+    struct sigaction action;
+    sigfillset(&all);
+    handle(SIGSYS, exit, 0);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    for (int i = 0; i < 10; i++)
+        CHECK(syscall(SYS_getppid) > 0 && syscall(SYS_sysfs, 3) < 0 && errno == EPERM);
+    sigprocmask(SIG_BLOCK, NULL, &now);
+    sigaction(SIGSYS, NULL, &action);
+    CHECK(sigismember(&now, SIGSYS) && action.sa_handler == exit);
+    spawns();
+    shared_word = 0;
+    own_seccomp_filter();
+    CHECK(syscall(SYS_sysfs, 3) < 0 && errno == EPERM);
 }
