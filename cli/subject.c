@@ -7,6 +7,8 @@
 
 static bool create_target(struct subject *subject, unsigned jobs, struct error *err)
 {
+    if (recording_info(subject->recording)->trace_only)
+        return imported_target_create(subject->recording, subject->process, &subject->target, err);
     struct timeline *timeline;
     if (!timeline_create(subject->recording, subject->process, jobs, &timeline, err))
         return false;

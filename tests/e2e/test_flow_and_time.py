@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import build, line_of, yore
-from trace_files import addresses, flow_of, step_through, summary_of, symbols_of
+from trace_files import (CALL_STACKS, addresses, calls_in, flow_of, step_through, summary_of,
+                         symbols_of)
 
 UNTRACED = ["--trace", "none"]
 
@@ -29,7 +30,7 @@ def test_flow_lists_what_the_cpu_steps_through(recording):
     stepped = step_through(subject(), folder=Path.cwd()).steps
     rows = flow_of(recording)
     listed = addresses(rows)
-    assert listed[listed.index(main):] == stepped[stepped.index(main):-1]
+    assert listed[listed.index(main):] == stepped[stepped.index(main):]
     assert [row["text"] for row in rows if not row["pc"]] == ["signal SIGUSR1"]
     (summary,) = summary_of(recording).values()
     assert summary["instructions"] == len(listed) == recording.verify()["instructions"]
@@ -75,13 +76,8 @@ def test_bad_stretches_and_threads_are_refused(recording):
 
 
 @pytest.mark.stub("on")
-@pytest.mark.parametrize("function, stack", [
-    ("leaf", "leaf ends_in_tail_call recurse recurse recurse main"),
-    ("handler", "handler kill main"),
-    ("after_signal", "after_signal main"),
-    ("after_longjmp", "after_longjmp main"),
-])
+@pytest.mark.parametrize("function, stack", CALL_STACKS, ids=dict(CALL_STACKS))
 def test_monitor_calls_follows_tail_calls_signals_and_longjmp(recording, function, stack):
     output = recording.gdb("handle SIGUSR1 nostop", f"break *{function}", "continue", "monitor calls")
-    calls = re.findall(r"^#\d+ +0x\w+ in (\w+)", output, re.MULTILINE)
+    calls = calls_in(output)
     assert calls[:len(stack.split())] == stack.split() and calls[-1] == "_start"

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from harness import Recording, build, gdb_values, line_of, run, shared, yore
-from trace_files import (AUX_TRUNCATED, PT_BRANCHES, PT_CYC, PT_MTC, PT_TSC, X86_64, PerfData,
-                         addresses, elf, flow_of, imported, step_through, summary_of, symbols_of)
+from trace_files import (AUX_TRUNCATED, CALL_STACKS, PT_BRANCHES, PT_CYC, PT_MTC, PT_TSC, X86_64,
+                         PerfData, addresses, calls_in, elf, flow_of, imported, step_through,
+                         summary_of, symbols_of)
 
 PSB = b"\x02\x82" * 8
 HELLO = bytes.fromhex("b801000000 bf01000000 48be0020400000000000 ba0d000000 0f05"
@@ -176,6 +177,7 @@ def test_binaries_are_found_under_the_sysroot_or_by_build_id(stepped, place, opt
     perf.build_id("/opt/app", b"\xab" * 20)
     Path(place).parent.mkdir(parents=True)
     shutil.copy(subject(), place)
+    shutil.copytree(stepped.folder, f"root{stepped.folder}")
     recording = imported(perf.write(), *options, env={"HOME": os.path.abspath("home")})
     assert recording.totals["instructions"] == len(stepped.steps)
 
@@ -220,10 +222,6 @@ def test_what_holds_no_trace_is_refused_with_the_cause(content, message):
     assert not Path("run").exists()
 
 
-def calls_in(output):
-    return re.findall(r"^#\d+ +0x\w+ in (\w+)", output, re.MULTILINE)
-
-
 def test_gdb_breaks_and_steps_both_ways_with_symbols_and_no_data(whole):
     output = whole.gdb("break leaf", "continue", "print total", "print $rdi", "continue", "delete",
                        "break main", "reverse-continue", "stepi", "reverse-stepi", "print $pc",
@@ -234,12 +232,7 @@ def test_gdb_breaks_and_steps_both_ways_with_symbols_and_no_data(whole):
     assert "no data" in output or "Could not insert" in output
 
 
-@pytest.mark.parametrize("function, stack", [
-    ("leaf", "leaf ends_in_tail_call recurse recurse recurse main"),
-    ("handler", "handler kill main"),
-    ("after_signal", "after_signal main"),
-    ("after_longjmp", "after_longjmp main"),
-])
+@pytest.mark.parametrize("function, stack", CALL_STACKS, ids=dict(CALL_STACKS))
 def test_monitor_calls_gives_the_stack_that_the_trace_implies(whole, function, stack):
     calls = calls_in(whole.gdb(f"break *{function}", "continue", "monitor calls"))
     assert calls[:len(stack.split())] == stack.split() and calls[-1] == "_start"

@@ -1,6 +1,7 @@
 """Writes the files that `yore import` reads: perf.data in both forms, and small ELF files."""
 
 import dataclasses
+import re
 import struct
 import tempfile
 from pathlib import Path
@@ -208,3 +209,16 @@ def rewrite(path, change):
     content = change(path.read_bytes())
     path.unlink()
     path.write_bytes(content)
+
+
+def calls_in(output):
+    """The functions that `monitor calls` named."""
+    return re.findall(r"^#\d+ +0x\w+ in (\w+).* at \d+:\d+$", output, re.MULTILINE)
+
+
+CALL_STACKS = [
+    ("leaf", "leaf ends_in_tail_call recurse recurse recurse main"),
+    ("handler", "handler kill main"),
+    ("after_signal", "after_signal main"),
+    ("after_longjmp", "after_longjmp main"),
+]
