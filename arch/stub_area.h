@@ -59,7 +59,7 @@ struct stub_area {
     struct stub_switches {
         bool syscalls_off;
         bool files_watched; /* the tracer must see whatever changes a file */
-        bool skip_next;     /* the next call is the restart of one that blocked */
+        bool skip_next;     /* the tracer wants to see the next call */
         uint8_t padding[5];
     } switches;
     uint64_t private_words[32]; /* the architecture's own */
@@ -96,8 +96,9 @@ struct stub_item {
         ITEM_SYSCALL = 1, /* a struct stub_syscall; `address` is the pc after it */
         ITEM_INSTRUCTION, /* `address` is its pc */
         ITEM_WRITE,
-        ITEM_ARGUMENT, /* `address` is the argument's index */
-        ITEM_OUTPUT,   /* `address` is the descriptor */
+        ITEM_ARGUMENT,    /* `address` is the argument's index */
+        ITEM_OUTPUT,      /* `address` is the descriptor */
+        ITEM_SIGNAL_MASK, /* `address` is the mask that the call before has left */
     } kind;
     uint32_t size;
     uint64_t address;

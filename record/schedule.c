@@ -10,6 +10,7 @@
 #include "record/segment.h"
 #include "record/signals.h"
 #include "record/stepping.h"
+#include "record/stub.h"
 
 #include <linux/futex.h>
 
@@ -277,6 +278,18 @@ static bool review_call(struct thread *thread, uint64_t *deadline_ns, struct err
     return schedule_end_turn(process, err);
 }
 
+/* Calls that stay in the stub offer no boundary at which to cut a segment or switch threads. */
+static uint64_t review_stub(struct process *process)
+{
+    uint64_t wanted_ns = process->snapshot_due_ns;
+    if (process->contended)
+        wanted_ns = min_u64(wanted_ns, process->turn_started_ns + EARLY_SWITCH_NS);
+    if (wanted_ns > process->tracer->now_ns)
+        return wanted_ns;
+    stub_pass_next_call(process);
+    return NEVER;
+}
+
 static uint64_t review_running(struct thread *thread)
 {
     struct process *process = thread->process;
@@ -286,7 +299,7 @@ static uint64_t review_running(struct thread *thread)
     if (thread->postponed)
         deadline_ns = min_u64(deadline_ns, thread->postponed_until);
     if (deadline_ns > process->tracer->now_ns && !process->tracer->ending)
-        return min_u64(deadline_ns, affinity_review(thread));
+        return min_u64(min_u64(deadline_ns, review_stub(process)), affinity_review(thread));
     thread_interrupt(thread);
     return NEVER;
 }

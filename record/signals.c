@@ -8,6 +8,7 @@
 #include "record/schedule.h"
 #include "record/segment.h"
 #include "record/stepping.h"
+#include "record/stub.h"
 #include "record/traps.h"
 
 #include <sys/ptrace.h>
@@ -220,6 +221,8 @@ static void postpone(struct thread *thread, int number)
         thread->postponed_until = process->tracer->now_ns + wait_for_syscall_ns(process);
     thread->postponed |= signal_bit(number);
     signals_set_mask(thread, thread->signal_mask | thread->postponed);
+    /* That call gets the signal delivered, and must not see or change the mask as it is now. */
+    stub_pass_next_call(process);
     thread_resume(thread);
 }
 

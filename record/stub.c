@@ -55,12 +55,22 @@ static bool set_switches(struct process *process, struct error *err)
     struct stub_switches wanted = {
         .syscalls_off = !stub_takes_syscalls(process),
         .files_watched = address_space_watches_files(process->space),
+        .skip_next = process->stub->switches.skip_next,
     };
     if (memcmp(&wanted, &process->stub->switches, sizeof wanted) == 0)
         return true;
     process->stub->switches = wanted;
     return stub_write_area(process, offsetof(struct stub_area, switches), &wanted, sizeof wanted,
                            err);
+}
+
+void stub_pass_next_call(struct process *process)
+{
+    struct error killed;
+    if (process->stub && !process->stub->switches.skip_next && stub_takes_syscalls(process))
+        process->stub->switches.skip_next =
+            stub_write_area(process, offsetof(struct stub_area, switches.skip_next), &(bool){true},
+                            sizeof(bool), &killed);
 }
 
 static bool map_stub(struct thread *thread, bool *mapped, struct error *err)

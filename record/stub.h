@@ -23,8 +23,12 @@ MUST_CHECK bool stub_vacate(struct thread *thread, struct range range, struct er
 /* Whether the instruction at `pc` may be a jump into the stub. */
 bool stub_begins_at(const struct process *process, vaddr pc);
 
+/* Makes the next syscall stop for the tracer, which can then do without an anchor. The thread may
+ * be running. */
+void stub_pass_next_call(struct process *process);
+
 /* At each stop of a thread that has run the program's code. Moves it out of the stub, to just
  * before or after the instruction that it came in for, and logs all that the stub has gathered. */
 MUST_CHECK bool stub_stopped(struct thread *thread, struct error *err);
-/* After a syscall that the tracer has logged. Patches its site if that is a busy one. */
+/* After a syscall that the tracer has logged. Patches its site. */
 MUST_CHECK bool stub_after_syscall(struct thread *thread, struct error *err);

@@ -59,6 +59,9 @@ static bool log_item(struct process *process, const struct stub_item *item, stru
                     &(struct event){.kind = EVENT_NOTE,
                                     .note = {NOTE_ARGUMENT, (uint32_t)item->address, bytes}});
         return true;
+    case ITEM_SIGNAL_MASK:
+        process->holder->signal_mask = item->address;
+        return true;
     case ITEM_OUTPUT:
         syscall_note_text((uint32_t)item->address, bytes, &sink);
         return true;
@@ -123,10 +126,8 @@ static bool settle(struct thread *thread, struct stub_debt debt, uint64_t starte
         return true;
 
     /* It has slept after all, as the opening of a FIFO can. Its next try is the tracer's. */
-    if (restart_is_asked(native_syscall_result(&thread->tracee.registers)) &&
-        !stub_write_area(process, offsetof(struct stub_area, switches.skip_next), &(bool){true},
-                         sizeof(bool), err))
-        return false;
+    if (restart_is_asked(native_syscall_result(&thread->tracee.registers)))
+        stub_pass_next_call(process);
     const struct tracer *tracer = process->tracer;
     return call_adopt(thread, started_ns ? recording_time(tracer, started_ns) : tracer->now_ns,
                       err);
@@ -155,7 +156,14 @@ bool stub_stopped(struct thread *thread, struct error *err)
     struct stub_debt debt = {.kind = STUB_OWES_NOTHING};
     if (site) {
         debt = stub_unwind(site, &page, registers);
-        thread->tracee.registers_changed = true;
+        /* At once: if it were killed with its old registers, we would log the same call again. */
+        if (!native_registers_set(thread->tracee.tid, registers))
+            return error_from_errno(err, "cannot move thread %d out of the stub",
+                                    thread->tracee.tid);
     }
+    process->stub->switches.skip_next = page.area.switches.skip_next;
+    /* It may have used up that wish, and been stopped on its way to the call. */
+    if (thread->postponed && !thread->tracee.in_syscall)
+        stub_pass_next_call(process);
     return drain(process, page.area.used, err) && settle(thread, debt, page.area.started_ns, err);
 }

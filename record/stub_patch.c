@@ -6,9 +6,8 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-/* A patch costs about as much as one stop. */
-#define VISITS_BEFORE_PATCH 2
-/* A site loses its patch when its library is unloaded, or its page made writable. */
+/* A patch costs less than the stops of one call, so a site gets it at its first visit. It loses it
+ * when its library is unloaded, or its page made writable. */
 #define VISITS_BEFORE_RETRY 1024
 #define REGION_BYTES (4 * PAGE_BYTES)
 #define REGION_DISTANCE (UINT64_C(1) << 30)
@@ -112,7 +111,7 @@ bool stub_patch_syscall(struct thread *thread, struct error *err)
             return error_no_memory(err);
         }
     }
-    return ++*visits % VISITS_BEFORE_RETRY != VISITS_BEFORE_PATCH || patch_syscall(thread, err);
+    return (*visits)++ % VISITS_BEFORE_RETRY != 0 || patch_syscall(thread, err);
 }
 
 /* The entry point of the dynamic linker, or of a program that has none. 0 if it is not known. */

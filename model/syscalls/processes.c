@@ -120,7 +120,7 @@ static const struct syscall_info rows[] = {
     {CALL(UNSHARE, "unshare"), .args = {ARG_CLONE_FLAGS}},
     {CALL(SETNS, "setns"), .args = {ARG_FD, ARG_CLONE_FLAGS}},
     {CALL(SET_TID_ADDRESS, "set_tid_address"), .args = {ARG_POINTER}},
-    {CALL(SET_ROBUST_LIST, "set_robust_list"), .args = {ARG_POINTER, ARG_SIZE}},
+    {CALL(SET_ROBUST_LIST, "set_robust_list"), .args = {ARG_POINTER, ARG_SIZE}, .traits = FAST},
     {CALL(GET_ROBUST_LIST, "get_robust_list"), .args = {ARG_INT, ARG_POINTER, ARG_POINTER},
      .writes = {ONE(1, vaddr), ONE(2, uint64_t)}},
     /* Once it succeeds the kernel writes there at any time, so the tracer refuses it. */
@@ -175,9 +175,9 @@ static const struct syscall_info rows[] = {
 
     {CALL(GETRLIMIT, "getrlimit"), .args = {ARG_RESOURCE, ARG_POINTER}, .traits = FAST,
      .writes = {ONE(1, struct rlimit)}},
-    {CALL(SETRLIMIT, "setrlimit"), .args = {ARG_RESOURCE, ARG_POINTER}},
+    {CALL(SETRLIMIT, "setrlimit"), .args = {ARG_RESOURCE, ARG_POINTER}, .traits = FAST},
     {CALL(PRLIMIT64, "prlimit64"), .args = {ARG_INT, ARG_RESOURCE, ARG_POINTER, ARG_POINTER},
-     .writes = {ONE(3, struct rlimit)}},
+     .traits = FAST, .writes = {ONE(3, struct rlimit)}},
     {CALL(GETRUSAGE, "getrusage"), .args = {ARG_INT, ARG_POINTER}, .traits = FAST,
      .writes = {ONE(1, struct rusage)}},
     {CALL(TIMES, "times"), .args = {ARG_POINTER}, .traits = FAST, .writes = {ONE(0, struct tms)}},

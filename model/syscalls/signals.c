@@ -11,9 +11,10 @@
 /* clang-format off */
 static const struct syscall_info rows[] = {
     {CALL(RT_SIGACTION, "rt_sigaction"), .args = {ARG_SIGNAL, ARG_POINTER, ARG_POINTER, ARG_SIZE},
-     .writes = {BYTES(2, KERNEL_SIGACTION_BYTES)}},
+     .traits = FAST, .writes = {BYTES(2, KERNEL_SIGACTION_BYTES)}},
     {CALL(RT_SIGPROCMASK, "rt_sigprocmask"),
-     .args = {ARG_MASK_CHANGE, ARG_POINTER, ARG_POINTER, ARG_SIZE}, .writes = {ONE(2, uint64_t)}},
+     .args = {ARG_MASK_CHANGE, ARG_POINTER, ARG_POINTER, ARG_SIZE}, .traits = FAST,
+     .writes = {ONE(2, uint64_t)}},
     {CALL(RT_SIGPENDING, "rt_sigpending"), .args = {ARG_POINTER, ARG_SIZE},
      .writes = {ARRAY(0, 1, char)}},
     {CALL(RT_SIGTIMEDWAIT, "rt_sigtimedwait"),

@@ -22,7 +22,8 @@ def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub,
 
 @pytest.mark.soak
 @pytest.mark.parametrize("mode", ["storm", "full_pipe", "fifo", "bad_pointers", "broken_pipe",
-                                  "children", "own_filter", "take_its_address", "mapped_file"])
+                                  "masks", "children", "own_filter", "take_its_address",
+                                  "mapped_file"])
 def test_program_behaves_as_it_does_alone_and_replays(build, record, tmp_path, mode):
     (tmp_path / "alone").mkdir()
     run(stub_calls(build), mode, cwd="alone")

@@ -169,6 +169,31 @@ static void broken_pipe(void)
         assert(write(ends[1], "x", 1) == -1 && errno == EPIPE && signals == i);
 }
 
+static void masks(void)
+{
+    sigset_t set;
+    sigset_t old;
+    sigemptyset(&set);
+    sigaddset(&set, SIGSEGV);
+    sigaddset(&set, SIGUSR1);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = check_place, .sa_flags = SA_SIGINFO},
+              NULL);
+    for (int i = 0; i < WARM; i++) {
+        sigprocmask(SIG_BLOCK, &set, NULL);
+        __builtin_ia32_rdtsc(); /* a trap of the recorder's, for which the kernel unblocks SIGSEGV
+                                 */
+        raise(SIGUSR1);
+        assert(signals == i);
+        sigprocmask(SIG_UNBLOCK, &set, &old);
+        assert(signals == i + 1 && sigismember(&old, SIGSEGV));
+    }
+
+    /* The recorder blocks a signal for a moment, to deliver it at a syscall. */
+    start_timer(check_place, SA_RESTART, 700);
+    while (signals < 40)
+        assert(sigprocmask(SIG_UNBLOCK, &set, &old) == 0 && !sigismember(&old, SIGALRM));
+}
+
 static void children(void)
 {
     int status;
@@ -230,6 +255,7 @@ int main(int argc, char **argv)
         {"fifo", fifo},
         {"bad_pointers", bad_pointers},
         {"broken_pipe", broken_pipe},
+        {"masks", masks},
         {"children", children},
         {"own_filter", own_filter},
         {"take_its_address", take_its_address},

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/major.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -119,6 +120,9 @@ const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_
     if (rule->data == ARG_DATA_IOVEC && stub_is_standard_stream(args[0]))
         return NULL;
     if (number == SYS_getrandom && !is_small(rule, args))
+        return NULL;
+    /* The tracer's traps can make the kernel forget these two handlers, so it keeps a copy. */
+    if (number == SYS_rt_sigaction && ((int)args[0] == SIGSEGV || (int)args[0] == SIGTRAP))
         return NULL;
     if (stub_area()->switches.files_watched && may_change_file(rule, args))
         return NULL;

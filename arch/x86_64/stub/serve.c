@@ -188,6 +188,13 @@ static uint8_t *put_strings(uint8_t *end, const struct stub_rule *rule, const ui
     return end;
 }
 
+static uint8_t *put_signal_mask(uint8_t *end)
+{
+    uint64_t mask = 0;
+    stub_ask_kernel(SYS_rt_sigprocmask, 0, 0, (vaddr)&mask, sizeof mask);
+    return put_header(end, ITEM_SIGNAL_MASK, mask, 0);
+}
+
 /* False if the call is left to the tracer. */
 static bool serve_syscall(const struct x86_stub_frame *frame)
 {
@@ -214,6 +221,8 @@ static bool serve_syscall(const struct x86_stub_frame *frame)
         call->args[i] = args[i];
 
     uint8_t *end = put_header(log_end(), ITEM_SYSCALL, frame->slot->resume, sizeof *call);
+    if (frame->rax == SYS_rt_sigprocmask && args[1])
+        end = put_signal_mask(end);
     commit(put_strings(put_outputs(end, rule, args, result), rule, args, result));
     return true;
 }
