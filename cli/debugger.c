@@ -26,16 +26,13 @@ static bool export_path(const char *variable, const char *path, struct error *er
     return true;
 }
 
-static void put_connection(const struct debugger_launch *launch, struct buffer *script)
+static void put_connection(const struct debugger_launch *launch, bool local, struct buffer *script)
 {
-    buffer_printf(script, "set sysroot %s\n", launch->local_libraries ? "" : "target:");
+    buffer_printf(script, "define %s\nset sysroot %s\n", local ? "yore-connect-local" : "yore-connect", local ? "" : "target:");
     buffer_printf(script,
-                  "define yore-connect\n"
                   "target extended-remote | exec \"$YORE_PROGRAM\" serve \"$YORE_RECORDING\" "
-                  "--stdio --quiet --at " POSITION_FORMAT,
-                  POSITION_ARGS(launch->at));
-    if (launch->local_libraries)
-        buffer_printf(script, " --local-libraries");
+                  "--stdio --quiet %s --at " POSITION_FORMAT,
+                  local ? "--local-libraries" : "", POSITION_ARGS(launch->at));
     if (launch->pid)
         buffer_printf(script, " --pid %d", launch->pid);
     if (launch->jobs)
@@ -50,7 +47,9 @@ static int write_script(const struct debugger_launch *launch, int sources)
     buffer_printf(&script, "%s", debugger_commands);
     if (sources >= 0)
         buffer_printf(&script, "set substitute-path / /proc/self/fd/%d\ndirectory /proc/self/fd/%d\n", sources, sources);
-    put_connection(launch, &script);
+    put_connection(launch, false, &script);
+    put_connection(launch, true, &script);
+    buffer_printf(&script, "set $_yore_loader_is_local = %d\n", launch->loader_is_local);
     /* Last, because a GDB without Python stops reading here. */
     buffer_printf(&script, "python\n%s\nend\n", debugger_python);
 

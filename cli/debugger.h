@@ -9,7 +9,7 @@ struct debugger_launch {
     int32_t pid; /* 0 for the default */
     unsigned jobs;
     struct position at;
-    bool local_libraries; /* as in struct gdbserver_options */
+    bool loader_is_local; /* what gdbserver_loader_is_local says; false is always safe */
     bool report_stop;       /* have GDB tell why the program stands there: the fatal signal */
     char *const *arguments; /* for GDB, after ours; ends in NULL */
 };

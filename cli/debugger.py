@@ -52,8 +52,12 @@ def yore_load_printers(event):
 
 
 def yore_connect():
-    """GDB would name each file that it reads, and advise against reading them from the target."""
-    output = gdb.execute("with suppress-cli-notifications on -- yore-connect", to_string=True)
+    # Without XML, GDB cannot be told which libraries it may read from its own disk.
+    local = (gdb.convenience_variable("_yore_loader_is_local")
+             and "--with-expat" in gdb.execute("show configuration", to_string=True))
+    command = "yore-connect-local" if local else "yore-connect"
+    # GDB would name each file that it reads, and advise against reading them from the target.
+    output = gdb.execute(f"with suppress-cli-notifications on -- {command}", to_string=True)
     for line in output.splitlines(keepends=True):
         if line.startswith(("warning: ", "yore: ")) and "File transfers" not in line:
             gdb.write(line, gdb.STDERR)

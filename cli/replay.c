@@ -10,7 +10,7 @@ static bool run_replay(struct invocation *call, struct error *err)
     if (!subject_init_at(&subject, call, err))
         return false;
     struct position at = subject.target->ops->now(subject.target).position;
-    bool local_libraries = gdbserver_loader_is_local(subject.target);
+    bool loader_is_local = gdbserver_loader_is_local(subject.target);
     target_destroy(&subject.target);
 
     struct debugger_launch launch = {
@@ -18,7 +18,7 @@ static bool run_replay(struct invocation *call, struct error *err)
         .pid = call->pid,
         .jobs = call->jobs,
         .at = at,
-        .local_libraries = local_libraries,
+        .loader_is_local = loader_is_local,
         .report_stop = subject.process->end.kind == PROCESS_KILLED &&
                        subject_at(&subject, call).kind == WHERE_END,
         .arguments = call->rest,

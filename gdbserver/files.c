@@ -89,7 +89,8 @@ static bool find_debug_file(struct session *session, const char *name, struct sp
     const char *last = strrchr(name, '/');
     for (size_t i = 0; last && i < count; i++) {
         struct span link = module_section(modules[i], ".gnu_debuglink", NULL);
-        if (link.size >= strlen(last) && memcmp(link.data, last + 1, strlen(last)) == 0) {
+        if (!module_is_system(modules[i]) && link.size >= strlen(last) &&
+            memcmp(link.data, last + 1, strlen(last)) == 0) {
             *out = module_debug_file(modules[i]);
             if (out->size)
                 return true;

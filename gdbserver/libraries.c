@@ -64,7 +64,8 @@ static vaddr dynamic_section(const struct module *module)
     return module_section(module, ".dynamic", &address).size ? module->bias + address : 0;
 }
 
-static vaddr first_namespace(struct view *view, const struct module *program)
+/* Where the program keeps the address of r_debug, or 0. */
+static vaddr debug_slot(struct view *view, const struct module *program)
 {
     vaddr address = dynamic_section(program);
     for (size_t i = 0; address && i < DYNAMIC_ENTRIES_MAX; i++) {
@@ -73,9 +74,16 @@ static vaddr first_namespace(struct view *view, const struct module *program)
             entry.d_tag == DT_NULL)
             break;
         if (entry.d_tag == DT_DEBUG)
-            return entry.d_un.d_ptr;
+            return address + i * sizeof entry + offsetof(Elf64_Dyn, d_un);
     }
     return 0;
+}
+
+static vaddr first_namespace(struct view *view, const struct module *program)
+{
+    vaddr slot = debug_slot(view, program);
+    vaddr address;
+    return slot && view_read(view, slot, &address, sizeof address) ? address : 0;
 }
 
 /* Leaves out the vDSO, which clients read from memory, and a library that is half unloaded. */
@@ -189,7 +197,7 @@ bool libraries_changed(struct session *session)
 {
     SCOPED(buffer_deinit) struct buffer list = {0};
     uint64_t known = session->known_libraries;
-    return known && make_libraries(session, &list) && session->known_libraries != known;
+    return make_libraries(session, &list) && known && session->known_libraries != known;
 }
 
 struct loader_hook libraries_hook(struct session *session)
@@ -219,6 +227,15 @@ const struct module *libraries_find(struct session *session, const char *shown_n
 static void handle_libraries(struct session *session, struct cursor *packet)
 {
     reply_transfer(session, packet, make_libraries);
+}
+
+/* LLDB walks the list itself, from here. */
+static void handle_debug_slot(struct session *session, struct cursor *packet UNUSED)
+{
+    const struct module *program = current_program(session);
+    vaddr slot = program ? debug_slot(session_view(session), program) : 0;
+    if (slot)
+        buffer_printf(&session->reply, "%lx", slot);
 }
 
 /* A static program has no link_map, and GDB sends 0 for it. */
@@ -254,6 +271,7 @@ const struct feature libraries_feature = {
     .handlers =
         (const struct handler[]){
             {"qXfer:libraries-svr4:read:", handle_libraries},
+            {"qShlibInfoAddr", handle_debug_slot},
             {"qGetTLSAddr:", handle_thread_local},
             {0},
         },

@@ -14,13 +14,15 @@ static void handle_supported(struct session *session, struct cursor *packet)
         struct span offer = packet_field(packet, ';');
         session->client.multiprocess |= field_is(offer, "multiprocess+");
         session->client.break_reasons |= field_is(offer, "swbreak+");
-        session->client.exec_events |= field_is(offer, "exec-events+");
+        session->client.is_gdb |= field_is(offer, "exec-events+");
+        struct cursor rest = cursor_over(offer);
+        session->client.reads_xml |= packet_accept(&rest, "xmlRegisters=");
     }
     buffer_printf(&session->reply, "PacketSize=%zx", PACKET_BYTES_MAX);
     session_announce(session);
     if (session->client.multiprocess)
         buffer_printf(&session->reply, ";multiprocess+");
-    if (session->client.exec_events)
+    if (session->client.is_gdb)
         buffer_printf(&session->reply, ";exec-events+");
 }
 
@@ -38,6 +40,8 @@ static void handle_extended_mode(struct session *session, struct cursor *packet 
 
 static void handle_why_stopped(struct session *session, struct cursor *packet UNUSED)
 {
+    /* It is about to read them, maybe straight from memory. */
+    libraries_changed(session);
     stop_reply(session, &session->stop);
 }
 

@@ -95,7 +95,8 @@ struct session {
     struct {
         bool multiprocess;
         bool break_reasons;
-        bool exec_events;
+        bool is_gdb; /* it takes news of an exec or of libraries as a stop, and resumes */
+        bool reads_xml;
         bool extended;
     } client;
 
@@ -107,7 +108,7 @@ struct session {
     struct lone_step lone_step;
     /* What the client believes, so that it can be told when moving in time changes that. */
     uint32_t known_image;
-    uint64_t known_libraries; /* a hash; 0 if it has never asked */
+    uint64_t known_libraries; /* a hash; 0 until it has connected */
     bool jumped;              /* the cursor has moved behind its back */
 
     VEC(struct client_point) points;
@@ -214,7 +215,7 @@ struct loader_hook {
 
 /* All zero if there is none yet, or dlmopen has made more than one state. */
 struct loader_hook libraries_hook(struct session *session);
-/* Whether the libraries differ from those that the client was last told of. */
+/* Whether the libraries differ from those at the last call, or that the client last asked for. */
 bool libraries_changed(struct session *session);
 /* What the program calls its dynamic loader, or "". */
 const char *libraries_interpreter(const struct module *program);

@@ -39,8 +39,11 @@ static void handle_read_registers(struct session *session, struct cursor *packet
         reply_failure(session);
         return;
     }
+    /* A GDB that was built without XML, as conda-forge's is, knows only the registers that every
+     * CPU has. Those come first, so their numbers hold. */
+    uint32_t features = session->client.is_gdb && !session->client.reads_xml ? 0 : view->features;
     for (size_t row = 0; row < view->arch->register_count; row++)
-        if (register_exists(&view->arch->registers[row], view->features))
+        if (register_exists(&view->arch->registers[row], features))
             put_register(session, view->arch, &registers, row);
 }
 

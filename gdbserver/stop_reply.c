@@ -76,6 +76,9 @@ static void put_reason(struct session *session, const struct stop *stop)
     case STOP_SYSCALL_RETURN:
         buffer_printf(reply, "syscall_return:%lx;", stop->syscall);
         break;
+    case STOP_EXEC:
+        buffer_printf(reply, "reason:exec;"); /* as LLDB wants it; GDB never gets here */
+        break;
     case STOP_BEGIN:
         buffer_printf(reply, "replaylog:begin;");
         break;
@@ -132,12 +135,13 @@ bool stop_reply_changes(struct session *session, int32_t tid)
 {
     struct view *view = session_view(session);
     const struct image *image = view->ops->image(view);
+    if (!session->client.is_gdb)
+        return false;
     if (image->number != session->known_image) {
         session->known_image = image->number;
-        if (session->client.exec_events) {
-            reply_exec(session, image, tid);
-            return true;
-        }
+        libraries_changed(session);
+        reply_exec(session, image, tid);
+        return true;
     }
     if (!libraries_changed(session))
         return false;

@@ -4,15 +4,20 @@
 #include "model/scope.h"
 #include "model/text.h"
 
-bool thread_exists(const struct session *session, int32_t tid)
+static const struct thread_brief *find_thread(const struct session *session, int32_t tid)
 {
     struct view *view = session_view(session);
     const struct thread_brief *threads;
     size_t count = view->ops->threads(view, &threads);
     for (size_t i = 0; i < count; i++)
         if (threads[i].tid == tid)
-            return true;
-    return false;
+            return &threads[i];
+    return NULL;
+}
+
+bool thread_exists(const struct session *session, int32_t tid)
+{
+    return find_thread(session, tid) != NULL;
 }
 
 int32_t thread_selected(const struct session *session)
@@ -61,11 +66,18 @@ static void handle_current(struct session *session, struct cursor *packet UNUSED
     thread_put_id(session, thread_selected(session), &session->reply);
 }
 
+static size_t list_threads(struct session *session, const struct thread_brief **out)
+{
+    /* GDB asks at each stop that the user sees, so the last step was not one of its own. */
+    session->lone_step.happened = false;
+    struct view *view = session_view(session);
+    return view->ops->threads(view, out);
+}
+
 static void handle_first_threads(struct session *session, struct cursor *packet UNUSED)
 {
-    struct view *view = session_view(session);
     const struct thread_brief *threads;
-    size_t count = view->ops->threads(view, &threads);
+    size_t count = list_threads(session, &threads);
     for (size_t i = 0; i < count; i++) {
         buffer_put_u8(&session->reply, i ? ',' : 'm');
         thread_put_id(session, threads[i].tid, &session->reply);
@@ -77,13 +89,28 @@ static void handle_more_threads(struct session *session, struct cursor *packet U
     buffer_printf(&session->reply, "l");
 }
 
+static void put_name(const struct thread_brief *thread, struct buffer *out)
+{
+    struct span name = {(const uint8_t *)thread->name, strnlen(thread->name, sizeof thread->name)};
+    text_put_terminal(out, name, TEXT_ONE_LINE);
+}
+
+/* The only way to name a thread to a GDB without XML. */
+static void handle_extra_info(struct session *session, struct cursor *packet)
+{
+    const struct thread_brief *thread = find_thread(session, packet_thread(packet));
+    if (!packet_finish(packet) || !thread || session->client.reads_xml)
+        return;
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    put_name(thread, &name);
+    packet_put_hex(&session->reply, name.data, name.size);
+}
+
 static void put_thread(struct session *session, const struct thread_brief *thread,
                        struct buffer *out)
 {
     SCOPED(buffer_deinit) struct buffer name = {0};
-    text_put_terminal(
-        &name, (struct span){(uint8_t *)thread->name, strnlen(thread->name, sizeof thread->name)},
-        TEXT_ONE_LINE);
+    put_name(thread, &name);
     buffer_printf(out, "<thread id=\"");
     thread_put_id(session, thread->tid, out);
     buffer_printf(out, "\" name=\"");
@@ -93,9 +120,8 @@ static void put_thread(struct session *session, const struct thread_brief *threa
 
 static bool make_threads(struct session *session, struct buffer *out)
 {
-    struct view *view = session_view(session);
     const struct thread_brief *threads;
-    size_t count = view->ops->threads(view, &threads);
+    size_t count = list_threads(session, &threads);
     buffer_printf(out, "<threads>");
     for (size_t i = 0; i < count; i++)
         put_thread(session, &threads[i], out);
@@ -105,8 +131,6 @@ static bool make_threads(struct session *session, struct buffer *out)
 
 static void handle_threads(struct session *session, struct cursor *packet)
 {
-    /* GDB asks at each stop that the user sees, so the last step was not one of its own. */
-    session->lone_step.happened = false;
     reply_transfer(session, packet, make_threads);
 }
 
@@ -119,6 +143,7 @@ const struct feature threads_feature = {
             {"qC", handle_current},
             {"qfThreadInfo", handle_first_threads},
             {"qsThreadInfo", handle_more_threads},
+            {"qThreadExtraInfo,", handle_extra_info},
             {"qXfer:threads:read:", handle_threads},
             {0},
         },
