@@ -4,10 +4,16 @@
  */
 #pragma once
 
+#include "arch/hooks.h"
 #include "model/arch.h"
 #include "model/error.h"
 #include "model/event.h"
 #include "model/flow.h"
+
+static inline void *engine_pointer(vaddr address)
+{
+    return (void *)address; // NOLINT(performance-no-int-to-ptr): the program lives at its addresses
+}
 
 enum fault_remedy {
     FAULT_GENUINE, /* the program would fault here too */
@@ -20,6 +26,8 @@ struct engine_host {
     void *context;
     /* Copies executable bytes, and returns how many there were. */
     size_t (*fetch)(void *context, vaddr address, void *out, size_t size);
+    /* NULL where nothing is mapped. */
+    const struct mapping *(*mapping_at)(void *context, vaddr address);
     /* True: `invalidate` will be called when this page changes. False: it changes too often. */
     bool (*guard_code)(void *context, vaddr page);
     enum fault_remedy (*fault)(void *context, vaddr address, bool is_write);
@@ -31,33 +39,6 @@ struct engine_host {
     void (*doubt)(void *context, struct range range, bool poison);
     /* Gets each range that ran, without position and thread, while `flow` is on. */
     void (*ran)(void *context, const struct flow_item *item);
-};
-
-struct breakpoint {
-    vaddr pc;
-    struct span conditions; /* as in struct point: an engine may pass over it while none holds */
-};
-
-struct watch {
-    struct range range;
-    bool reads;
-    bool writes;
-};
-
-/* Eight bytes of state and the value that they have at an anchor. */
-struct anchor_word {
-    bool in_memory;
-    uint64_t place; /* an address, or an offset in struct registers */
-    uint64_t value;
-};
-
-#define ANCHOR_WORDS_MAX 12
-
-/* Reaching `pc` may be passed over unless all the words have their values. */
-struct anchor_filter {
-    vaddr pc;
-    size_t count;
-    struct anchor_word words[ANCHOR_WORDS_MAX];
 };
 
 struct engine_request {
@@ -74,11 +55,6 @@ enum engine_reason {
     ENGINE_SYSCALL, /* before the instruction; finish_syscall executes it */
     ENGINE_INPUT,   /* before an instruction whose outcome may be logged; see finish_input */
     ENGINE_FAULT,   /* before the instruction, or after it for a trap */
-};
-
-struct access {
-    struct range range;
-    bool is_write;
 };
 
 #define ENGINE_ACCESSES_MAX 16
@@ -106,14 +82,11 @@ struct engine_ops {
     /* The live registers, of which only the first arch.general_size bytes are valid. */
     struct registers *(*general)(struct engine *engine);
 
-    /* The engine copies these, but for the conditions. Changing them back and forth between runs
-     * costs nothing. */
-    bool (*set_breakpoints)(struct engine *engine, const struct breakpoint *breakpoints,
-                            size_t count);
-    bool (*set_watches)(struct engine *engine, const struct watch *watches, size_t count);
-    void (*set_anchor)(struct engine *engine, const struct anchor_filter *filter_or_null);
-    void (*set_flow)(struct engine *engine, bool on);
+    /* For changing them before the next run. Changing them back and forth costs nothing. */
+    struct hooks *(*change_hooks)(struct engine *engine);
     void (*invalidate)(struct engine *engine, vaddr page);
+    /* May be NULL. Called before mappings are removed or get another access. */
+    void (*forget_mappings)(struct engine *engine, struct range range);
 
     /* Fails at an instruction that cannot be replayed, and says why. */
     bool (*run)(struct engine *engine, const struct engine_request *request,
@@ -132,7 +105,8 @@ struct engine {
     const struct engine_ops *ops;
 };
 
-/* A process can have one engine, which lasts until it exits. `cpu` must last as long. */
+/* A process can have one engine, which lasts until it exits. It may load a library here, and opens
+ * no file later. `cpu` must last as long. */
 MUST_CHECK bool engine_create(enum arch_id arch, const struct cpu_info *cpu,
                               const struct engine_host *host, struct engine **out,
                               struct error *err);

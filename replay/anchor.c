@@ -122,14 +122,15 @@ bool anchor_arm(struct player *player, struct error *err)
     player->anchor = (struct anchor_filter){.pc = arch_pc(player->view.arch, &thread->registers)};
     player->anchor_armed = true;
     player->anchor_came_close = false;
-    player->engine->ops->set_anchor(player->engine, &player->anchor);
+    player_hooks(player)->has_anchor = true;
+    player_hooks(player)->anchor = player->anchor;
     return true;
 }
 
 void anchor_disarm(struct player *player)
 {
     if (player->anchor_armed)
-        player->engine->ops->set_anchor(player->engine, NULL);
+        player_hooks(player)->has_anchor = false;
     player->anchor_armed = false;
 }
 
@@ -155,7 +156,7 @@ static void sharpen(struct player *player, struct anchor_word word)
         filter->words[filter->count++] = word;
     else
         filter->words[(next_random(player) >> 8) % ANCHOR_WORDS_MAX] = word;
-    player->engine->ops->set_anchor(player->engine, filter);
+    player_hooks(player)->anchor = *filter;
 }
 
 bool anchor_reached(struct player *player)

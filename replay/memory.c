@@ -36,7 +36,7 @@ static void change_pages(struct memory *memory, struct range range, uint8_t clea
 
 static void expose(struct memory *memory, struct range range)
 {
-    check_protection(memory, mprotect(page_pointer(range.start), range_size(range),
+    check_protection(memory, mprotect(engine_pointer(range.start), range_size(range),
                                       PROT_READ | PROT_WRITE) == 0);
 }
 
@@ -126,7 +126,7 @@ static void load(struct memory *memory, const struct mapping *mapping, struct ra
         memory_fail(memory, "%s", err.message);
     for (vaddr page = range.start; page < range.end; page += PAGE_BYTES)
         if ((pages_get(&memory->pages, page) & (PAGE_LOADED | PAGE_USED)) == PAGE_USED)
-            read_source(memory, mapping, page, page_pointer(page));
+            read_source(memory, mapping, page, engine_pointer(page));
     change_pages(memory, range, 0, PAGE_LOADED);
 }
 
@@ -181,14 +181,14 @@ static void write_in_page(struct memory *memory, const struct mapping *mapping, 
 {
     struct range page = range_at(page_floor(address), PAGE_BYTES);
     if (pages_get(&memory->pages, page.start) & PAGE_OPEN && mapping->access & MAPPING_WRITE) {
-        memcpy(page_pointer(address), bytes, size);
+        memcpy(engine_pointer(address), bytes, size);
         return;
     }
     load(memory, mapping, page);
     if (memory->failed)
         return;
     open_page(memory, page.start);
-    memcpy(page_pointer(address), bytes, size);
+    memcpy(engine_pointer(address), bytes, size);
     if (mapping->object)
         pages_clear(&memory->pages, page, PAGE_OPEN);
     memory_protect(memory, page);
@@ -237,10 +237,10 @@ const uint8_t *memory_peek(struct memory *memory, vaddr page, uint8_t spare[PAGE
         return spare;
     }
     if (mapping->access)
-        return page_pointer(page);
+        return engine_pointer(page);
     expose(memory, range);
     if (!memory->failed)
-        memcpy(spare, page_pointer(page), PAGE_BYTES);
+        memcpy(spare, engine_pointer(page), PAGE_BYTES);
     memory_protect(memory, range);
     return spare;
 }
@@ -276,6 +276,11 @@ size_t memory_read(struct memory *memory, vaddr address, void *out, size_t size)
 static size_t host_fetch(void *context, vaddr address, void *out, size_t size)
 {
     return read_with(context, MAPPING_EXECUTE, address, out, size);
+}
+
+static const struct mapping *host_mapping_at(void *context, vaddr address)
+{
+    return mapping_list_find(&((struct memory *)context)->mappings, address);
 }
 
 static bool host_guard_code(void *context, vaddr page)
@@ -342,7 +347,7 @@ static void host_stepped(void *context)
         for (vaddr page = run.start; page < run.end; page += PAGE_BYTES) {
             const struct mapping *mapping = mapping_list_find(&memory->mappings, page);
             if (mapping->object && mapping->access)
-                write_other_views(memory, mapping, page, page_pointer(page), PAGE_BYTES);
+                write_other_views(memory, mapping, page, engine_pointer(page), PAGE_BYTES);
         }
     }
 }
@@ -373,6 +378,7 @@ struct engine_host memory_engine_host(struct memory *memory)
 {
     return (struct engine_host){.context = memory,
                                 .fetch = host_fetch,
+                                .mapping_at = host_mapping_at,
                                 .guard_code = host_guard_code,
                                 .fault = host_fault,
                                 .stepped = host_stepped,

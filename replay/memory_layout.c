@@ -45,7 +45,7 @@ static void check_memory(struct memory *memory, bool enough)
 
 static void reserve(struct memory *memory, struct range range)
 {
-    void *wanted = page_pointer(range.start);
+    void *wanted = engine_pointer(range.start);
     void *got = mmap(wanted, range_size(range), PROT_NONE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
     if (got == wanted)
@@ -57,12 +57,19 @@ static void reserve(struct memory *memory, struct range range)
                 taken ? "yore's own is in the way" : strerror(errno));
 }
 
+static void warn_engine(struct memory *memory, struct range range)
+{
+    if (memory->engine->ops->forget_mappings)
+        memory->engine->ops->forget_mappings(memory->engine, range);
+}
+
 static void release(struct memory *memory, struct range range)
 {
+    warn_engine(memory, range);
     memory_forget_code(memory, range);
     pages_clear(&memory->pages, range, UINT8_MAX);
     if (!memory->failed)
-        munmap(page_pointer(range.start), range_size(range));
+        munmap(engine_pointer(range.start), range_size(range));
 }
 
 /* Has the pages loaded anew at their next access. */
@@ -77,6 +84,7 @@ static void unload(struct memory *memory, struct range range)
 
 static void apply_access(struct memory *memory, struct range range, uint8_t access)
 {
+    warn_engine(memory, range);
     if (!(access & MAPPING_EXECUTE))
         memory_forget_code(memory, range);
     EACH_PAGE_RUN (run, &memory->pages, range, PAGE_LOADED)

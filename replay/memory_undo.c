@@ -14,7 +14,7 @@ void memory_save_page(struct memory *memory, vaddr page)
         memory_fail(memory, "out of memory");
         return;
     }
-    memcpy(copy, page_pointer(page), PAGE_BYTES);
+    memcpy(copy, engine_pointer(page), PAGE_BYTES);
 }
 
 static void discard_from(struct memory *memory, size_t mark)

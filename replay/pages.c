@@ -1,5 +1,7 @@
 #include "replay/pages.h"
 
+#include "arch/engine.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -112,7 +114,7 @@ bool pages_protect(struct page_table *table, struct range range, uint8_t access)
         end = start + PAGE_BYTES;
         while (end < range.end && protection_of(pages_get(table, end), access) == protection)
             end += PAGE_BYTES;
-        if (mprotect(page_pointer(start), end - start, protection) != 0)
+        if (mprotect(engine_pointer(start), end - start, protection) != 0)
             return false;
     }
     return true;

@@ -52,8 +52,3 @@ struct range pages_find_run(struct page_table *table, struct range range, uint8_
 /* Gives the pages of `range`, which lie in one mapping, the protection that their states call for.
  */
 MUST_CHECK bool pages_protect(struct page_table *table, struct range range, uint8_t access);
-
-static inline void *page_pointer(vaddr address)
-{
-    return (void *)address; // NOLINT(performance-no-int-to-ptr): the program lives at its addresses
-}

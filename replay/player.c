@@ -46,7 +46,7 @@ void player_set_flow(struct player *player,
     player->flow = flow;
     player->flow_context = context;
     player->flow_steps = player->at.steps;
-    player->engine->ops->set_flow(player->engine, flow != NULL);
+    player_hooks(player)->flow = flow != NULL;
 }
 
 bool player_init(struct player *player, struct recording *recording, bool (*cancelled)(void),
@@ -83,9 +83,9 @@ bool player_set_points(struct player *player, const struct point *points, size_t
                                          : VEC_PUSH(&watches, watch)))
             return error_no_memory(err);
     }
-    struct engine *engine = player->engine;
-    return (engine->ops->set_breakpoints(engine, breakpoints.items, breakpoints.count) &&
-            engine->ops->set_watches(engine, watches.items, watches.count)) ||
+    struct hooks *hooks = player_hooks(player);
+    return (hooks_set_breakpoints(hooks, breakpoints.items, breakpoints.count) &&
+            hooks_set_watches(hooks, watches.items, watches.count)) ||
            error_no_memory(err);
 }
 

@@ -107,6 +107,11 @@ struct happening {
     struct access accesses[ENGINE_ACCESSES_MAX];
 };
 
+static inline struct hooks *player_hooks(struct player *player)
+{
+    return player->engine->ops->change_hooks(player->engine);
+}
+
 /* player.c */
 
 MUST_CHECK bool player_init(struct player *player, struct recording *recording,

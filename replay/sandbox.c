@@ -1,7 +1,7 @@
 #include "replay/sandbox.h"
 
+#include "arch/engine.h"
 #include "model/scope.h"
-#include "replay/pages.h"
 #include "replay/protocol.h"
 #include "replay/timeline.h"
 
@@ -26,7 +26,7 @@ static int find_loader(struct dl_phdr_info *program, UNUSED size_t size, void *o
 {
     for (size_t i = 0; i < program->dlpi_phnum; i++)
         if (program->dlpi_phdr[i].p_type == PT_INTERP)
-            *(char **)out = page_pointer(program->dlpi_addr + program->dlpi_phdr[i].p_vaddr);
+            *(char **)out = engine_pointer(program->dlpi_addr + program->dlpi_phdr[i].p_vaddr);
     return 1;
 }
 
@@ -85,7 +85,7 @@ static void (*relocated_body)(void);
 
 static void run_relocated(void)
 {
-    munmap(page_pointer(first_stack.start), range_size(first_stack));
+    munmap(engine_pointer(first_stack.start), range_size(first_stack));
     relocated_body();
 }
 
@@ -108,6 +108,11 @@ static bool find_stack(struct error *err)
 
 bool sandbox_relocate(void (*body)(void), struct error *err)
 {
+    /* It will hold no descriptor but the socket, and files that yore opened for reading. */
+    for (int fd = 0; fd < WORKER_SOCKET; fd++)
+        close(fd);
+    closefrom(WORKER_SOCKET + 1);
+
     /* A soft limit of zero stops brk and nothing else, so malloc turns to mmap. */
     raise_limit(RLIMIT_DATA, 0);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
@@ -132,17 +137,12 @@ bool sandbox_relocate(void (*body)(void), struct error *err)
 
 bool sandbox_seal(struct error *err)
 {
-    /* It will hold no descriptor but the socket, and files that yore opened for reading. */
-    for (int fd = 0; fd < WORKER_SOCKET; fd++)
-        close(fd);
-    closefrom(WORKER_SOCKET + 1);
-
     static const int allowed[] = {
         SCMP_SYS(mmap),         SCMP_SYS(munmap),        SCMP_SYS(mprotect),
         SCMP_SYS(mremap),       SCMP_SYS(brk),           SCMP_SYS(pread64),
         SCMP_SYS(lseek),        SCMP_SYS(close),         SCMP_SYS(rt_sigreturn),
         SCMP_SYS(rt_sigaction), SCMP_SYS(clock_gettime), SCMP_SYS(arch_prctl),
-        SCMP_SYS(exit_group),   SCMP_SYS(madvise),       SCMP_SYS(sigaltstack),
+        SCMP_SYS(exit_group),   SCMP_SYS(madvise),
     };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int failure = filter ? 0 : -ENOMEM;

@@ -185,7 +185,6 @@ static void handle(enum message_type type, struct span message, struct buffer *a
     struct task task = {.player = player, .extra = cursor_over(message), .answer = answer};
     cursor_get(&task.extra, &task.request, sizeof task.request);
     task.process = recording_process(player->recording, task.request.process);
-    worker.cancelled = false;
     player->expects_cursor = task.request.for_cursor;
     buffer_clear(answer);
 
@@ -202,36 +201,34 @@ static void handle(enum message_type type, struct span message, struct buffer *a
         send_or_exit(task.refused ? MESSAGE_REFUSED : MESSAGE_DIVERGED, span_of_text(err.message));
 }
 
+static void set_up(void)
+{
+    struct recording *recording;
+    struct error err;
+    if (!recording_open_source((struct recording_source){open_part, NULL}, &recording, &err) ||
+        !player_init(&worker.player, recording, worker_cancelled, &err) || !sandbox_seal(&err))
+        give_up(MESSAGE_FAILED, &err);
+}
+
 static void serve(void)
 {
-    /* The first request must be out of the way before files can be asked for. */
     struct buffer message = {0};
     struct buffer answer = {0};
     for (uint32_t type; message_receive(WORKER_SOCKET, &type, &message, NULL);) {
-        struct recording *recording;
-        struct error err;
-        if (!worker.player.engine &&
-            (!recording_open_source((struct recording_source){open_part, NULL}, &recording, &err) ||
-             !player_init(&worker.player, recording, worker_cancelled, &err)))
-            give_up(MESSAGE_FAILED, &err);
+        /* The first request must be out of the way before files can be asked for. */
+        worker.cancelled = false;
+        if (!worker.player.engine)
+            set_up();
         if (type != MESSAGE_CANCEL)
             handle(type, buffer_span(&message), &answer);
     }
     _exit(EXIT_SUCCESS);
 }
 
-static void serve_sealed(void)
-{
-    struct error err;
-    if (!sandbox_seal(&err))
-        give_up(MESSAGE_FAILED, &err);
-    serve();
-}
-
 int worker_main(void)
 {
     struct error err;
-    if (!sandbox_relocate(serve_sealed, &err))
+    if (!sandbox_relocate(serve, &err))
         give_up(MESSAGE_FAILED, &err);
     return EXIT_FAILURE;
 }

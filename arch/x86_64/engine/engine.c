@@ -35,30 +35,6 @@ static struct hooks *change_hooks(struct engine *engine)
     return &translator_of(engine)->hooks;
 }
 
-static bool set_breakpoints(struct engine *engine, const struct breakpoint *breakpoints,
-                            size_t count)
-{
-    return hooks_set_breakpoints(change_hooks(engine), breakpoints, count);
-}
-
-static bool set_watches(struct engine *engine, const struct watch *watches, size_t count)
-{
-    return hooks_set_watches(change_hooks(engine), watches, count);
-}
-
-static void set_anchor(struct engine *engine, const struct anchor_filter *filter)
-{
-    struct hooks *hooks = change_hooks(engine);
-    hooks->has_anchor = filter != NULL;
-    if (filter)
-        hooks->anchor = *filter;
-}
-
-static void set_flow(struct engine *engine, bool on)
-{
-    change_hooks(engine)->flow = on;
-}
-
 static void invalidate(struct engine *engine, vaddr page)
 {
     cache_drop_page(&translator_of(engine)->plain.cache, page);
@@ -133,10 +109,7 @@ static const struct engine_ops operations = {
     .get_registers = get_registers,
     .set_registers = set_registers,
     .general = general,
-    .set_breakpoints = set_breakpoints,
-    .set_watches = set_watches,
-    .set_anchor = set_anchor,
-    .set_flow = set_flow,
+    .change_hooks = change_hooks,
     .invalidate = invalidate,
     .run = run,
     .finish_syscall = step_finish_syscall,

@@ -1,8 +1,8 @@
 /* A unit under translation: the state that translate.c, branches.c and checks.c share. */
 #pragma once
 
+#include "arch/hooks.h"
 #include "arch/x86_64/engine/cache.h"
-#include "arch/x86_64/engine/hooks.h"
 
 #define STOLEN_GPRS (1U << X86_R10 | 1U << X86_R11)
 

@@ -1,4 +1,4 @@
-#include "arch/x86_64/engine/hooks.h"
+#include "arch/hooks.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

@@ -1,8 +1,40 @@
-/* What translated code must stop for. */
+/* What an engine must stop for. */
 #pragma once
 
-#include "arch/engine.h"
+#include "model/bytes.h"
 #include "model/vec.h"
+
+struct breakpoint {
+    vaddr pc;
+    struct span conditions; /* as in struct point: an engine may pass over it while none holds */
+};
+
+struct watch {
+    struct range range;
+    bool reads;
+    bool writes;
+};
+
+/* Eight bytes of state and the value that they have at an anchor. */
+struct anchor_word {
+    bool in_memory;
+    uint64_t place; /* an address, or an offset in struct registers */
+    uint64_t value;
+};
+
+#define ANCHOR_WORDS_MAX 12
+
+/* Reaching `pc` may be passed over unless all the words have their values. */
+struct anchor_filter {
+    vaddr pc;
+    size_t count;
+    struct anchor_word words[ANCHOR_WORDS_MAX];
+};
+
+struct access {
+    struct range range;
+    bool is_write;
+};
 
 struct hooked_breakpoint {
     struct breakpoint breakpoint;
@@ -21,6 +53,7 @@ struct hooks {
     bool flow;
 };
 
+/* These copy their lists, but not the conditions. False when memory runs out. */
 MUST_CHECK bool hooks_set_breakpoints(struct hooks *hooks, const struct breakpoint *breakpoints,
                                       size_t count);
 MUST_CHECK bool hooks_set_watches(struct hooks *hooks, const struct watch *watches, size_t count);

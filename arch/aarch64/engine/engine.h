@@ -1,0 +1,7 @@
+/* The AArch64 engine, which runs on any host: Unicorn, with a hook before each instruction. */
+#pragma once
+
+#include "arch/engine.h"
+
+MUST_CHECK bool aarch64_engine_create(const struct cpu_info *cpu, const struct engine_host *host,
+                                      struct engine **out, struct error *err);

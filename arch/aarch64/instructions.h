@@ -1,0 +1,72 @@
+/* Telling AArch64 instructions apart by their encodings. */
+#pragma once
+
+#include "model/flow.h"
+
+#define A64_BYTES 4
+/* As a register number: sp in an address, and otherwise the zero register. */
+#define A64_SP_OR_ZERO 31
+#define A64_LINK 30
+
+static inline uint32_t a64_field(uint32_t word, unsigned lowest, unsigned bits)
+{
+    return word >> lowest & ((1U << bits) - 1);
+}
+
+static inline bool a64_is_svc(uint32_t word)
+{
+    return (word & 0xffe0001f) == 0xd4000001;
+}
+
+static inline bool a64_is_brk(uint32_t word)
+{
+    return (word & 0xffe0001f) == 0xd4200000;
+}
+
+static inline bool a64_is_mrs(uint32_t word)
+{
+    return (word & 0xfff00000) == 0xd5300000;
+}
+
+static inline uint32_t a64_system_register(uint32_t word)
+{
+    return a64_field(word, 5, 16);
+}
+
+/* dc zva */
+static inline bool a64_zeroes_block(uint32_t word)
+{
+    return (word & 0xffffffe0) == 0xd50b7420;
+}
+
+/* wfe, wfi and yield */
+static inline bool a64_is_wait(uint32_t word)
+{
+    return word == 0xd503205f || word == 0xd503207f || word == 0xd503203f;
+}
+
+/* Of one register or a pair. casp has the encodings that a pair of bytes or halfwords would. */
+static inline bool a64_is_exclusive(uint32_t word)
+{
+    return (word & 0x3f800000) == 0x08000000 && (word & 0x80200000) != 0x00200000;
+}
+
+static inline bool a64_is_store_exclusive(uint32_t word)
+{
+    return a64_is_exclusive(word) && !a64_field(word, 22, 1);
+}
+
+static inline enum flow_ending a64_ending(uint32_t word)
+{
+    if ((word & 0x7c000000) == 0x14000000)
+        return word >> 31 ? FLOW_ENDS_CALL : FLOW_ENDS_JUMP;
+    if ((word & 0x7c000000) == 0x34000000 || (word & 0xff000000) == 0x54000000)
+        return FLOW_ENDS_BRANCH;
+    if ((word & 0xfe000000) == 0xd6000000) {
+        uint32_t kind = a64_field(word, 21, 2);
+        return kind == 0   ? FLOW_ENDS_INDIRECT_JUMP
+               : kind == 1 ? FLOW_ENDS_INDIRECT_CALL
+                           : FLOW_ENDS_RETURN;
+    }
+    return a64_is_svc(word) ? FLOW_ENDS_SYSCALL : FLOW_ENDS_PLAIN;
+}
