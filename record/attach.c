@@ -1,6 +1,7 @@
 #include "record/attach.h"
 
 #include "record/affinity.h"
+#include "record/call.h"
 #include "record/image.h"
 #include "record/process.h"
 #include "record/procfs.h"
@@ -106,6 +107,18 @@ static bool unregister_rseq(struct thread *thread, struct error *err)
     return true;
 }
 
+void attach_defer_rseq(struct thread *thread)
+{
+    const struct process *process = thread->process;
+    struct call *call = &thread->call;
+    if (!process->tracer->attached || process->pid != process->tracer->root ||
+        process->image_number != 0)
+        return;
+    thread->rseq.number = call->args[2] & RSEQ_FLAG_UNREGISTER ? 0 : call->number;
+    memcpy(thread->rseq.args, call->args, sizeof call->args);
+    call_answer(call, 0);
+}
+
 static bool find_tid_word(struct thread *thread, struct error *err)
 {
     struct injected_call call = {
@@ -147,10 +160,15 @@ static bool take_over(struct thread *thread, struct error *err)
 {
     struct call *call = &thread->call;
     signals_read_mask(thread);
+    bool suspended = thread->tracee.stop == TRACEE_AT_TRAP && thread->tracee.signal;
     if (!back_out_of_entry(thread, err) ||
         !stepping_leave(thread, address_space_vdso(thread->process->space), err) ||
         !unregister_rseq(thread, err) || !find_tid_word(thread, err) || !traps_arm(thread, err))
         return false;
+    /* Our calls have taken it out of the stop that job control put it in; a trap finds that again.
+     */
+    if (suspended)
+        thread_interrupt(thread);
     affinity_admit(thread);
     thread_read_name(thread);
     thread_rest(thread);

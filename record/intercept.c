@@ -1,6 +1,7 @@
 #include "record/intercept.h"
 
 #include "record/affinity.h"
+#include "record/attach.h"
 #include "record/call.h"
 #include "record/clone.h"
 #include "record/death.h"
@@ -70,6 +71,8 @@ bool intercept_entry(struct thread *thread, struct error *err)
 {
     thread->just_returned = false;
     refuse_unrecordable(thread);
+    if (thread->call.id == SYSCALL_RSEQ)
+        attach_defer_rseq(thread);
     if (thread->call.skipped)
         return true;
     switch (thread->call.id) {

@@ -208,7 +208,11 @@ static void close_recording(struct tracer *tracer)
 
 static uint64_t check_for_end(struct tracer *tracer)
 {
-    uint64_t limit_ns = tracer->options->duration_ns ? tracer->options->duration_ns : NEVER;
+    uint64_t limit_ns = NEVER;
+    if (tracer->outcome.recorded && !tracer->began_ns)
+        tracer->began_ns = tracer->now_ns;
+    if (tracer->began_ns && tracer->options->duration_ns)
+        limit_ns = tracer->began_ns + tracer->options->duration_ns;
     tracer->ending |= alarm_asked_to_end() || tracer->now_ns >= limit_ns;
     if (tracer->ending)
         return NEVER;

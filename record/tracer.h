@@ -182,6 +182,7 @@ struct tracer {
 
     uint64_t started_ns; /* on the monotonic clock; every other time counts from here */
     uint64_t now_ns;     /* as of the last tracer_clock */
+    uint64_t began_ns;   /* when the first snapshot was done */
     uint64_t random;
     uint64_t chaos_spent_ns; /* on stepping threads and holding them back */
 

@@ -236,6 +236,15 @@ def test_attaching_twice_leaves_the_process_unharmed():
     opened("second").verify()
 
 
+def test_attaching_while_threads_come_and_go_does_no_harm():
+    require_attach()
+    with service("makes_threads") as (process, pid):
+        for attempt in range(10):
+            assert yore("record", "-o", attempt, "-p", pid, "--for", "5ms").stderr == ""
+            opened(str(attempt)).verify()
+        assert process.communicate("", TIMEOUT) == ("ok\n", "")
+
+
 def test_attached_process_outlives_a_killed_yore():
     require_attach()
     with service("echoes") as (process, pid):

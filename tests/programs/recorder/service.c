@@ -54,6 +54,11 @@ static void *come_and_go(void *unused)
 /* Echoes lines until its input ends, while other threads compute and wait. */
 SCENARIO(echoes)
 {
+    /* system() blocks it, and the kernel would then wake another thread with EINTR. */
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_ended, NULL);
     CHECK(pipe(ends) == 0);
     pthread_t threads[] = {start(compute_and_check, NULL), start(wait_in_poll, NULL),
                            start(wait_in_epoll, NULL)};
@@ -69,6 +74,14 @@ SCENARIO(echoes)
     CHECK(write(ends[1], "x", 1) == 1);
     for (int i = 0; i < 3; i++)
         join(threads[i]);
+}
+
+/* Is always in the middle of making a thread. */
+SCENARIO(makes_threads)
+{
+    printf("%d\n", getpid());
+    while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0)
+        join(start(come_and_go, NULL));
 }
 
 SCENARIO(spins)
