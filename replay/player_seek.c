@@ -115,7 +115,7 @@ static bool load(struct player *player, const struct process_info *process, uint
     player->state = PLAYER_UNUSABLE;
 
     /* The memory needs its old base, and the names in the old log, until it has a new one. */
-    SCOPED(snapshot_close) struct snapshot *old_first = TAKE(player->first);
+    SCOPED(snapshot_close) struct snapshot *old_first UNUSED = TAKE(player->first);
     SCOPED(snapshot_close) struct snapshot *old_next = TAKE(player->next);
     if (follows)
         player->first = TAKE(old_next);

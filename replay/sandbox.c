@@ -148,7 +148,7 @@ bool sandbox_seal(struct error *err)
     int failure = filter ? 0 : -ENOMEM;
     for (size_t i = 0; !failure && i < COUNT_OF(allowed); i++)
         failure = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-    struct scmp_arg_cmp to_yore = SCMP_A0(SCMP_CMP_EQ, WORKER_SOCKET);
+    struct scmp_arg_cmp to_yore = SCMP_A0(SCMP_CMP_EQ, WORKER_SOCKET, 0);
     failure = failure ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), 1, to_yore);
     failure = failure ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(recvmsg), 1, to_yore);
     failure = failure ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(recvfrom), 1, to_yore);

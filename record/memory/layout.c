@@ -15,7 +15,7 @@ void layout_tell(struct address_space *space, const struct event *event, enum te
 static void tell_region(struct address_space *space, enum event_kind kind, struct range range,
                         uint8_t access, enum telling telling)
 {
-    layout_tell(space, &(struct event){kind, .region = {range, access}}, telling);
+    layout_tell(space, &(struct event){kind, .region = {range, .access = access}}, telling);
 }
 
 void layout_parts(struct address_space *space, struct range range, mapping_list *out)

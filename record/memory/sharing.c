@@ -142,7 +142,7 @@ static void resize(struct address_space *space, const struct backing *backing, u
     vaddr new_end = page_ceil(backing->size);
     parts_showing(space, backing, (struct range){old_end, new_end}, &parts);
     VEC_EACH (part, &parts) {
-        struct event event = {EVENT_PROTECT, .region = {part->range, part->access}};
+        struct event event = {EVENT_PROTECT, .region = {part->range, .access = part->access}};
         layout_tell(space, &event, telling);
     }
 
