@@ -11,9 +11,6 @@ struct storage {
     uint64_t size;
 };
 
-/* The rest may be called only for an architecture of which this holds. */
-bool data_flow_is_known(const struct arch *arch);
-
 enum instruction_role {
     ROLE_PLAIN,
     ROLE_CALL,
@@ -26,13 +23,6 @@ enum instruction_role {
     ROLE_RESTORE, /* pops one */
 };
 
-enum instruction_role instruction_role(struct span code);
-bool instruction_writes_register(struct span code, struct storage wanted);
-/* What decides where it goes or whether it faults: a target, the flags, a divisor. */
-struct storage instruction_decider(struct span code, const struct registers *before);
-/* The number of the syscall that a ROLE_SYSCALL makes. */
-uint64_t instruction_syscall_number(const struct registers *before);
-
 struct memory_use {
     struct range range;
     bool is_write;
@@ -41,9 +31,6 @@ struct memory_use {
 };
 
 #define MEMORY_USES_MAX 4
-
-size_t instruction_memory_uses(struct span code, const struct registers *before,
-                               struct memory_use out[MEMORY_USES_MAX]);
 
 #define DERIVATION_INPUTS_MAX 4
 
@@ -63,6 +50,29 @@ struct derivation {
     size_t input_count;
 };
 
-/* How the instruction makes what it leaves in `wanted`. */
-struct derivation instruction_derive(struct span code, const struct registers *before,
-                                     struct storage wanted);
+struct data_flow {
+    enum instruction_role (*role)(struct span code);
+    bool (*writes_register)(struct span code, struct storage wanted);
+    /* What decides where it goes or whether it faults: a target, the flags, a divisor. */
+    struct storage (*decider)(struct span code, const struct registers *before);
+    /* The number of the syscall that a ROLE_SYSCALL makes. */
+    uint64_t (*syscall_number)(const struct registers *before);
+    size_t (*memory_uses)(struct span code, const struct registers *before,
+                          struct memory_use out[MEMORY_USES_MAX]);
+    /* How the instruction makes what it leaves in `wanted`. */
+    struct derivation (*derive)(struct span code, const struct registers *before,
+                                struct storage wanted);
+};
+
+const struct data_flow *data_flow_of(const struct arch *arch);
+
+/* For the architectures' own files. */
+
+extern const struct data_flow x86_64_data_flow;
+extern const struct data_flow aarch64_data_flow;
+
+struct storage storage_overlap(struct storage a, struct storage b);
+/* Leaves out one that is empty, or overlaps an input that is there already. */
+void derivation_add_input(struct derivation *derivation, struct storage input);
+/* Narrows a copy to the bytes asked about. Those past the input only extend it. */
+void derivation_narrow_copy(struct storage destination, struct derivation *derivation);

@@ -23,12 +23,7 @@ static void decode(struct span code, const struct registers *before, struct deco
     out->before = before ? x86_registers_const(before) : NULL;
 }
 
-bool data_flow_is_known(const struct arch *arch)
-{
-    return arch->id == ARCH_X86_64;
-}
-
-uint64_t instruction_syscall_number(const struct registers *before)
+static uint64_t syscall_number(const struct registers *before)
 {
     return x86_registers_const(before)->gpr[X86_RAX];
 }
@@ -139,18 +134,11 @@ static enum instruction_role role_of(const struct decoded *decoded)
                                                                              : ROLE_PLAIN;
 }
 
-enum instruction_role instruction_role(struct span code)
+static enum instruction_role role(struct span code)
 {
     struct decoded decoded;
     decode(code, NULL, &decoded);
     return role_of(&decoded);
-}
-
-static struct storage overlap(struct storage a, struct storage b)
-{
-    struct range both = range_intersect(range_at(a.address, a.size), range_at(b.address, b.size));
-    return (struct storage){a.in_memory, both.start,
-                            a.in_memory == b.in_memory ? range_size(both) : 0};
 }
 
 /* Writing 32 bits of an integer register clears the other 32. */
@@ -175,7 +163,7 @@ static const ZydisDecodedOperand *find_destination(const struct decoded *decoded
                                                    struct storage wanted)
 {
     for (size_t i = 0; i < decoded->instruction.operand_count; i++)
-        if (overlap(written_storage(decoded, &decoded->operands[i]), wanted).size)
+        if (storage_overlap(written_storage(decoded, &decoded->operands[i]), wanted).size)
             return &decoded->operands[i];
     return NULL;
 }
@@ -183,17 +171,17 @@ static const ZydisDecodedOperand *find_destination(const struct decoded *decoded
 static bool syscall_sets(const struct decoded *decoded, struct storage wanted)
 {
     return role_of(decoded) == ROLE_SYSCALL &&
-           overlap(register_storage(ZYDIS_REGISTER_RAX), wanted).size;
+           storage_overlap(register_storage(ZYDIS_REGISTER_RAX), wanted).size;
 }
 
-bool instruction_writes_register(struct span code, struct storage wanted)
+static bool writes_register(struct span code, struct storage wanted)
 {
     struct decoded decoded;
     decode(code, NULL, &decoded);
     return syscall_sets(&decoded, wanted) || find_destination(&decoded, wanted);
 }
 
-struct storage instruction_decider(struct span code, const struct registers *before)
+static struct storage decider(struct span code, const struct registers *before)
 {
     struct decoded decoded;
     decode(code, before, &decoded);
@@ -212,8 +200,8 @@ struct storage instruction_decider(struct span code, const struct registers *bef
     }
 }
 
-size_t instruction_memory_uses(struct span code, const struct registers *before,
-                               struct memory_use out[MEMORY_USES_MAX])
+static size_t memory_uses(struct span code, const struct registers *before,
+                          struct memory_use out[MEMORY_USES_MAX])
 {
     struct decoded decoded;
     decode(code, before, &decoded);
@@ -226,15 +214,6 @@ size_t instruction_memory_uses(struct span code, const struct registers *before,
                                                register_storage(operand->mem.index)};
     }
     return count;
-}
-
-static void add_input(struct derivation *out, struct storage input)
-{
-    for (size_t i = 0; i < out->input_count; i++)
-        if (overlap(out->inputs[i], input).size)
-            return;
-    if (input.size && out->input_count < DERIVATION_INPUTS_MAX)
-        out->inputs[out->input_count++] = input;
 }
 
 /* The hidden registers of pushes and string instructions hold addresses and counts, not data. */
@@ -264,10 +243,10 @@ static void add_inputs(const struct decoded *decoded, struct derivation *out)
         const ZydisDecodedOperand *operand = &decoded->operands[i];
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
             operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN) {
-            add_input(out, register_storage(operand->mem.base));
-            add_input(out, register_storage(operand->mem.index));
+            derivation_add_input(out, register_storage(operand->mem.base));
+            derivation_add_input(out, register_storage(operand->mem.index));
         } else if (carries_data(decoded, operand)) {
-            add_input(out, operand_storage(decoded, operand));
+            derivation_add_input(out, operand_storage(decoded, operand));
         }
     }
 }
@@ -339,19 +318,6 @@ static bool copies_in_order(const struct decoded *decoded)
            decoded->instruction.mnemonic == ZYDIS_MNEMONIC_CDQE;
 }
 
-/* Narrows a copy to the bytes asked about. Those past the input only extend it. */
-static void narrow_copy(struct storage destination, struct derivation *out)
-{
-    uint64_t offset = out->written.address - destination.address;
-    struct storage *input = &out->inputs[0];
-    out->kind = DERIVED_COMPUTED;
-    if (offset >= input->size)
-        return;
-    out->kind = DERIVED_COPY;
-    input->address += offset;
-    out->written.size = input->size = min_u64(input->size - offset, out->written.size);
-}
-
 static bool comes_from_outside(const struct decoded *decoded)
 {
     ZydisInstructionCategory category = decoded->instruction.meta.category;
@@ -370,8 +336,8 @@ static bool has_immediate(const struct decoded *decoded)
     return false;
 }
 
-struct derivation instruction_derive(struct span code, const struct registers *before,
-                                     struct storage wanted)
+static struct derivation derive(struct span code, const struct registers *before,
+                                struct storage wanted)
 {
     struct decoded decoded;
     decode(code, before, &decoded);
@@ -381,9 +347,11 @@ struct derivation instruction_derive(struct span code, const struct registers *b
                                                                           : DERIVED_NOT,
                                    .written = wanted};
     struct storage destination = written_storage(&decoded, operand);
-    struct derivation out = {.kind = DERIVED_COMPUTED, .written = overlap(destination, wanted)};
+    struct derivation out = {.kind = DERIVED_COMPUTED,
+                             .written = storage_overlap(destination, wanted)};
     if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_XCHG)
-        add_input(&out, operand_storage(&decoded, &decoded.operands[operand == decoded.operands]));
+        derivation_add_input(
+            &out, operand_storage(&decoded, &decoded.operands[operand == decoded.operands]));
     else
         add_inputs(&decoded, &out);
 
@@ -396,10 +364,19 @@ struct derivation instruction_derive(struct span code, const struct registers *b
     else if (cancels_itself(&decoded) || (out.input_count == 0 && has_immediate(&decoded)))
         out.kind = DERIVED_CONSTANT;
     else if (out.input_count == 1 && copies_in_order(&decoded))
-        narrow_copy(destination, &out);
+        derivation_narrow_copy(destination, &out);
     else if (rearranges(&decoded))
         out.kind = DERIVED_CHOICE;
     if (out.kind > DERIVED_COMPUTED)
         out.input_count = 0;
     return out;
 }
+
+const struct data_flow x86_64_data_flow = {
+    .role = role,
+    .writes_register = writes_register,
+    .decider = decider,
+    .syscall_number = syscall_number,
+    .memory_uses = memory_uses,
+    .derive = derive,
+};

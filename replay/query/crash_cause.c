@@ -63,7 +63,8 @@ static bool follow_decision(const struct inquest *inquest)
         return false;
     if (!reached)
         return true;
-    bool followed = follow(inquest, instruction_decider(step_code(step), &step->registers), "");
+    bool followed =
+        follow(inquest, step->data_flow->decider(step_code(step), &step->registers), "");
     SAY(inquest->crash->subject, "what the last condition tested");
     return followed;
 }
@@ -179,7 +180,7 @@ static bool find_bad_access(const struct inquest *inquest, struct memory_use *ou
 {
     const struct step *step = inquest->step;
     struct memory_use accesses[MEMORY_USES_MAX];
-    size_t count = instruction_memory_uses(step_code(step), &step->registers, accesses);
+    size_t count = step->data_flow->memory_uses(step_code(step), &step->registers, accesses);
     for (size_t i = 0; i < count; i++) {
         *out = accesses[i];
         if (range_contains(out->range, (vaddr)inquest->info.si_addr) ||
@@ -243,7 +244,7 @@ static bool explain_fault(const struct inquest *inquest)
 {
     struct step *step = inquest->step;
     struct crash *crash = inquest->crash;
-    struct storage decider = instruction_decider(step_code(step), &step->registers);
+    struct storage decider = step->data_flow->decider(step_code(step), &step->registers);
     uint64_t value;
     step_read(step, decider, &value);
     int signal = inquest->info.si_signo;
@@ -322,7 +323,7 @@ bool crash_find_culprit(struct query *query, struct step *step, int signal, cons
     bool is_fault = signal_is_fault(signal, siginfo);
     bool is_abort = signal == SIGABRT && inquest.info.si_pid == query->target->process->pid;
     describe_signal(&inquest, is_fault);
-    if (!(is_fault || is_abort) || !data_flow_is_known(step->frame.view->arch))
+    if (!is_fault && !is_abort)
         return true;
     if (is_fault && step->size == 0 && !back_from_wild_pc(&inquest))
         return false;

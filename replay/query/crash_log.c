@@ -83,7 +83,7 @@ static bool may_wait(struct query *query, int32_t tid)
     for (size_t size = 1; size <= sizeof(uint32_t) && step.role != ROLE_SYSCALL; size++) {
         uint8_t code[sizeof(uint32_t)];
         if (view_read(step.frame.view, step.frame.pc - size, code, size) &&
-            instruction_role((struct span){code, size}) == ROLE_SYSCALL)
+            step.data_flow->role((struct span){code, size}) == ROLE_SYSCALL)
             return true;
     }
     return step.role == ROLE_SYSCALL;

@@ -81,7 +81,7 @@ static void remember_touches(struct walk *walk, const struct derivation *how)
 {
     const struct step *step = &walk->step;
     struct memory_use accesses[MEMORY_USES_MAX];
-    size_t count = instruction_memory_uses(step_code(step), &step->registers, accesses);
+    size_t count = step->data_flow->memory_uses(step_code(step), &step->registers, accesses);
     for (size_t i = 0; i < count; i++) {
         struct storage data = accesses[i].is_write ? how->written : how->inputs[0];
         struct touch touch = {step->when.position, step->frame.tid, data.address, accesses[i]};
@@ -202,7 +202,8 @@ static bool is_silent(const struct step *step, struct branch *branch)
 static bool take_hop(struct walk *walk, struct branch *branch, bool *goes_on)
 {
     const struct step *step = &walk->step;
-    struct derivation how = instruction_derive(step_code(step), &step->registers, branch->storage);
+    struct derivation how =
+        step->data_flow->derive(step_code(step), &step->registers, branch->storage);
     branch->value >>= (how.written.address - branch->storage.address) * 8;
     branch->value &= UINT64_MAX >> (64 - how.written.size * 8);
     if (how.kind == DERIVED_CHOICE)
@@ -260,10 +261,6 @@ static bool start(struct walk *walk, int32_t tid, struct storage storage)
 {
     if (!step_here(walk->query, tid, &walk->step, walk->err))
         return false;
-    const struct arch *arch = walk->step.frame.view->arch;
-    if (!data_flow_is_known(arch))
-        return error_set(walk->err, "values cannot be followed through %s code; try 'history'",
-                         arch->name);
     struct branch branch = {.storage = storage, .first_link = walk->chain->links.count};
     struct symbol allocator;
     branch.in_allocator = allocator_around(&walk->step.frame, &allocator) != ALLOCATOR_NONE;

@@ -72,7 +72,7 @@ static bool end_in_syscall(struct walk *walk, const struct branch *branch)
         return false;
     const struct syscall_info *info = reached && step->role == ROLE_SYSCALL
                                           ? step->frame.view->arch->syscall_by_number(
-                                                instruction_syscall_number(&step->registers))
+                                                step->data_flow->syscall_number(&step->registers))
                                           : NULL;
     const char *name = info ? info->name : "a syscall";
     char note[sizeof link.note];

@@ -47,7 +47,7 @@ static uint32_t last_writer(struct view *view, const struct flow_item *item, str
     for (uint32_t i = 0; i < item->count; i++) {
         uint8_t bytes[INSTRUCTION_MAX_BYTES];
         struct span code = {bytes, view->ops->read_memory(view, address, bytes, sizeof bytes)};
-        if (instruction_writes_register(code, storage))
+        if (data_flow_of(view->arch)->writes_register(code, storage))
             last = i + 1;
         address += instruction_length(view->arch->id, code);
     }

@@ -21,7 +21,8 @@ bool step_here(struct query *query, int32_t tid, struct step *out, struct error 
     out->size = 0;
     if (step_can_access(out, out->frame.pc, MAPPING_EXECUTE))
         out->size = view->ops->read_memory(view, out->frame.pc, out->bytes, sizeof out->bytes);
-    out->role = data_flow_is_known(view->arch) ? instruction_role(step_code(out)) : ROLE_PLAIN;
+    out->data_flow = data_flow_of(view->arch);
+    out->role = out->data_flow->role(step_code(out));
     return true;
 }
 
@@ -59,7 +60,8 @@ static bool back_to_register_writer(struct query *query, struct storage storage,
         if (!step_back(query, step, reached, err))
             return false;
         /* A signal handler's writes, and the lazy binder's, are undone wholesale when it ends. */
-        if (!*reached || (after == wanted && instruction_writes_register(step_code(step), storage)))
+        if (!*reached ||
+            (after == wanted && step->data_flow->writes_register(step_code(step), storage)))
             return true;
     }
     struct position position;

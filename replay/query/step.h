@@ -12,6 +12,7 @@ struct step {
     struct registers registers;
     uint8_t bytes[INSTRUCTION_MAX_BYTES];
     size_t size; /* 0 where the pc is in no code */
+    const struct data_flow *data_flow;
     enum instruction_role role;
 };
 
