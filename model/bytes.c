@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_VARINT_BYTES 10
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are copied as they lie");
 
 void buffer_deinit(struct buffer *buffer)
@@ -56,12 +58,18 @@ void buffer_put_u64(struct buffer *buffer, uint64_t value)
 
 void buffer_put_varint(struct buffer *buffer, uint64_t value)
 {
-    uint8_t bytes[10];
+    /* The log is mostly these, so they are written in place where there is room. */
+    uint8_t spare[MAX_VARINT_BYTES];
+    bool fits = !buffer->failed && buffer->capacity - buffer->size > MAX_VARINT_BYTES;
+    uint8_t *bytes = fits ? buffer->data + buffer->size : spare;
     size_t size = 0;
     for (; value >= 0x80; value >>= 7)
         bytes[size++] = (uint8_t)(value | 0x80);
     bytes[size++] = (uint8_t)value;
-    buffer_put(buffer, bytes, size);
+    if (fits)
+        buffer->size += size;
+    else
+        buffer_put(buffer, spare, size);
 }
 
 void buffer_put_span(struct buffer *buffer, struct span span)

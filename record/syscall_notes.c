@@ -123,37 +123,39 @@ void syscall_notes_flush(struct syscall_call *call, const struct event_sink *sin
 
 void syscall_note_text(uint32_t descriptor, struct span data, const struct event_sink *sink)
 {
-    if (data.size)
-        data.size = strnlen((const char *)data.data, data.size);
-    if (data.size)
+    if (data.size && !memchr(data.data, 0, data.size))
         put_note(sink, NOTE_OUTPUT, descriptor, data);
 }
 
-static void append_iovec_text(struct buffer *out, const struct syscall_memory *memory, vaddr array,
+/* True if it met a zero. */
+static bool append_iovec_text(struct buffer *out, const struct syscall_memory *memory, vaddr array,
                               uint32_t count, uint64_t total)
 {
-    for (uint32_t i = 0; i < count && out->size < total; i++) {
-        struct iovec part;
-        if (!syscall_memory_get(memory, array + i * sizeof part, &part, sizeof part) ||
-            append_text(out, memory, (vaddr)part.iov_base,
+    struct iovec part;
+    for (uint32_t i = 0; i < count && out->size < total &&
+                         syscall_memory_get(memory, array + i * sizeof part, &part, sizeof part);
+         i++)
+        if (append_text(out, memory, (vaddr)part.iov_base,
                         min_u64(part.iov_len, total - out->size)))
-            return;
-    }
+            return true;
+    return false;
 }
 
 void syscall_notes_output(struct syscall_call *call, int64_t result,
                           const struct syscall_memory *memory, const struct event_sink *sink)
 {
     uint32_t descriptor = (uint32_t)call->args[0];
-    if (result <= 0 || (descriptor != STDOUT_FILENO && descriptor != STDERR_FILENO))
+    enum syscall_arg data = call->info->args[1];
+    if (result <= 0 || (descriptor != STDOUT_FILENO && descriptor != STDERR_FILENO) ||
+        (data != ARG_DATA && data != ARG_DATA_IOVEC))
         return;
     uint64_t size = min_u64((uint64_t)result, MAX_OUTPUT_BYTES);
     buffer_clear(&call->bytes);
-    if (call->info->args[1] == ARG_DATA)
-        append_text(&call->bytes, memory, call->args[1], size);
-    else if (call->info->args[1] == ARG_DATA_IOVEC)
-        append_iovec_text(&call->bytes, memory, call->args[1], (uint32_t)call->args[2], size);
-    syscall_note_text(descriptor, buffer_span(&call->bytes), sink);
+    bool is_binary = data == ARG_DATA ? append_text(&call->bytes, memory, call->args[1], size)
+                                      : append_iovec_text(&call->bytes, memory, call->args[1],
+                                                          (uint32_t)call->args[2], size);
+    if (!is_binary)
+        syscall_note_text(descriptor, buffer_span(&call->bytes), sink);
 }
 
 static void note_link(int directory, const char *name, int descriptor,

@@ -11,5 +11,5 @@ void syscall_notes_flush(struct syscall_call *call, const struct event_sink *sin
 void syscall_notes_output(struct syscall_call *call, int64_t result,
                           const struct syscall_memory *memory, const struct event_sink *sink);
 
-/* Logs `data` as far as it is text, which is up to its first zero byte. */
+/* Logs `data` if it is text, which has no zero byte. */
 void syscall_note_text(uint32_t descriptor, struct span data, const struct event_sink *sink);

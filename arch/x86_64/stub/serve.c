@@ -109,6 +109,19 @@ static size_t text_size(vaddr start, size_t limit, bool trusted)
     return size;
 }
 
+/* Spares the copying of most output that the tracer would drop for its zero bytes. */
+static bool begins_as_binary(vaddr start, size_t size)
+{
+    const uint64_t ones = UINT64_MAX / UINT8_MAX;
+    uint64_t zeros = 0;
+    for (size_t at = 0; at + sizeof zeros <= min_u64(size, SECTOR_BYTES); at += sizeof zeros) {
+        uint64_t word;
+        __builtin_memcpy(&word, pointer_to(start + at), sizeof word);
+        zeros |= (word - ones) & ~word & ones << 7;
+    }
+    return zeros != 0;
+}
+
 static uint64_t capacity_of(const struct syscall_write *write, const uint64_t *args)
 {
     if (write->shape == WRITE_NONE || !args[write->arg])
@@ -170,7 +183,7 @@ static uint8_t *put_outputs(uint8_t *end, const struct stub_rule *rule, const ui
         /* /dev/null takes any pointer. */
         bool trusted = stub_area()->descriptors[(uint32_t)args[0]] != DESCRIPTOR_MEMORY;
         size_t size = trusted ? (size_t)result : readable_size(args[1], (size_t)result);
-        if (size && *(const char *)pointer_to(args[1]))
+        if (size && !begins_as_binary(args[1], size))
             end = put_bytes(end, ITEM_OUTPUT, (uint32_t)args[0], args[1], size);
     }
     return end;
