@@ -75,7 +75,11 @@ static void print_heading(const struct subject *subject, const struct crash *cra
                 crash->signal ? "Killed by " : "The recording ends",
                 crash->signal ? syscall_signal_name(crash->signal).text : "",
                 POSITION_ARGS(crash->when.position), text_duration(crash->when.time_ns).text,
-                crash->tid, crash->signal ? ": " : "", crash->cause);
+                crash->tid, crash->signal && !crash->caught_signal ? ": " : "",
+                crash->caught_signal ? "" : crash->cause);
+    if (crash->caught_signal)
+        output_line("while it handled %s: %s", syscall_signal_name(crash->caught_signal).text,
+                    crash->cause);
     output_line("  in %s", answer_spot(&crash->spot).text);
     answer_source(NULL, subject->recording, &crash->spot, 6);
     if (crash->instruction)
@@ -143,6 +147,8 @@ static void print_json(const struct subject *subject, const struct crash *crash)
     summary_json_outcome(&json, &subject->process->end);
     json_put_signed(&json, "pid", subject->process->pid);
     answer_json_instant(&json, crash->when, crash->tid);
+    if (crash->caught_signal)
+        json_put_signed(&json, "caught_signal", crash->caught_signal);
     json_put_string(&json, "cause", crash->cause);
     answer_json_spot(&json, &crash->spot);
     json_put_address(&json, "pc", crash->pc);

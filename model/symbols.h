@@ -95,6 +95,11 @@ size_t symbols_places(struct symbols *symbols, vaddr address, struct place out[P
 struct place symbols_place(struct symbols *symbols, vaddr address);
 /* Whether it is in the user's own code: not in a system library, nor inlined from its headers. */
 bool place_is_users(const struct place *place);
+/* The line of the function's last statement that is complete when the code before `address` has
+ * run, or 0. Optimised code of one statement is mixed into that of others. */
+unsigned place_finished_line(const struct place *function, vaddr address);
+/* Whether unoptimised code is still putting its arguments on the stack there. */
+bool place_is_in_prologue(const struct place *place);
 /* Appends "parse at lexer.c:42", "parse (a.out+0x1234)", "a.out+0x1234" or "0x1234", unescaped. */
 void place_format(const struct place *place, struct buffer *out);
 

@@ -98,8 +98,7 @@ const char *binary_function_name(struct binary *binary, const struct die *functi
 vaddr function_entry(const struct die *function);
 /* The first address at which its arguments are where DWARF says. */
 vaddr function_body(const struct die *function);
-/* Whether all its variables stay in one place on the stack, as they do without optimisation. */
-bool function_is_unoptimized(const struct die *function);
+unsigned function_finished_line(const struct die *function, vaddr address);
 /* The row that covers an address, or NULL. */
 const struct line_row *unit_line_at(struct unit *unit, vaddr address);
 const char *unit_file(struct unit *unit, uint64_t number);

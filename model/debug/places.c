@@ -154,3 +154,17 @@ void module_each_source(const struct module *module, void (*visit)(void *context
         if (i == 0 || strcmp(paths.items[i - 1], paths.items[i]) != 0)
             visit(context, paths.items[i]);
 }
+
+unsigned place_finished_line(const struct place *function, vaddr address)
+{
+    return function->scope
+               ? function_finished_line(function->scope, address - function->module->bias)
+               : 0;
+}
+
+bool place_is_in_prologue(const struct place *place)
+{
+    return place->scope &&
+           range_contains((struct range){function_entry(place->scope), function_body(place->scope)},
+                          place->address - place->module->bias);
+}

@@ -176,7 +176,8 @@ static bool count_stack_slots(const struct die *scope, unsigned depth, size_t *s
     return true;
 }
 
-bool function_is_unoptimized(const struct die *function)
+/* Whether all its variables stay in one place on the stack. */
+static bool function_is_unoptimized(const struct die *function)
 {
     size_t slots = 0;
     return function->tag == DW_TAG_subprogram && count_stack_slots(function, 0, &slots) &&
@@ -229,4 +230,27 @@ const char *unit_file(struct unit *unit, uint64_t number)
 {
     const char *const *files;
     return number < unit_files(unit, &files) ? files[number] : NULL;
+}
+
+unsigned function_finished_line(const struct die *function, vaddr address)
+{
+    struct line_table table = unit_lines(function->unit);
+    const struct die *declaration = die_holder(function, DW_AT_decl_file);
+    uint64_t file = 0;
+    uint64_t first_line = 0;
+    die_constant(declaration, DW_AT_decl_file, &file);
+    die_constant(die_holder(function, DW_AT_decl_line), DW_AT_decl_line, &first_line);
+    const char *path = declaration ? unit_file(declaration->unit, file) : NULL;
+    bool passed_next = false; /* the last statement at the address itself is yet to run */
+    for (size_t i = rows_up_to(table, address);
+         path && i-- > 0 && die_covers(function, table.rows[i].address);) {
+        const struct line_row *row = &table.rows[i];
+        if (!row->is_statement)
+            continue;
+        if ((passed_next || row->address < address) && row->line >= first_line &&
+            path_matches(unit_file(function->unit, row->file), path))
+            return row->line;
+        passed_next = true;
+    }
+    return 0;
 }

@@ -106,7 +106,7 @@ static bool look(struct watcher *watcher, struct instance *instance, const struc
         return false;
     if (hit && is_news(watcher, instance, hit->pc) &&
         !watcher_emit(watcher, RECORD_CHANGE, instance,
-                      &(struct cause){hit->position, hit->tid, hit->pc, hit->event}, err))
+                      &(struct cause){hit->position, hit->tid, hit->pc, hit->event, NULL}, err))
         return false;
     watcher_keep(watcher, instance);
     return true;

@@ -101,6 +101,8 @@ bool crash_examine(struct query *query, struct crash *out, struct error *err)
         !back_to_caught_fault(query, &step, &fatal, err))
         return false;
     struct link here = link_at(&step, LINK_DOUBT);
+    out->spot = here.spot;
+    out->caught_signal = fatal.signal != out->signal ? fatal.signal : 0;
     struct error lost;
     /* The report is worth having even if the way back is not open. */
     return crash_find_culprit(query, &step, fatal.signal, fatal.siginfo, out, &lost) ||

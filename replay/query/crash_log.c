@@ -68,6 +68,8 @@ static const char *call_text(struct crash *crash, const struct syscall_record *r
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     syscall_format(record, NULL, &text);
+    if (!record->returned)
+        text.size -= min_u64(text.size, strlen(" = ?"));
     const char *kept =
         text.failed ? NULL : pool_text(&crash->pool, (const char *)text.data, text.size);
     return kept ? kept : "";

@@ -5,6 +5,7 @@
 #include "replay/query/origin.h"
 
 #include "model/scope.h"
+#include "model/value.h"
 #include "replay/query/origin_walk.h"
 
 #include <stdio.h>
@@ -13,6 +14,8 @@
 #define FORKS_MAX 12
 /* A value that a loop keeps computing is followed for this many rounds. */
 #define ROUNDS_MAX 3
+/* Likewise, so many copies in a row by one line are listed one by one. */
+#define COPIES_LISTED 3
 
 static struct link *open_link(const struct walk *walk, const struct branch *branch)
 {
@@ -23,16 +26,22 @@ static struct link *open_link(const struct walk *walk, const struct branch *bran
 
 static void name_memory(const struct step *step, struct storage storage, char *out, size_t size)
 {
-    struct symbol symbol;
     if (!storage.in_memory)
         return;
-    if (!symbols_symbol_at(step->frame.symbols, storage.address, &symbol))
-        snprintf(out, size, walk_is_stack(step, storage.address) ? "the stack at 0x%lx" : "0x%lx",
-                 storage.address);
-    else if (storage.address == symbol.range.start)
-        snprintf(out, size, "%s", symbol.name);
+    bool on_stack = walk_is_stack(step, storage.address);
+    uint64_t offset = 0;
+    const char *name = on_stack ? frame_local_at(&step->frame, storage.address, &offset) : NULL;
+    struct symbol symbol;
+    if (!name && symbols_symbol_at(step->frame.symbols, storage.address, &symbol)) {
+        name = symbol.name;
+        offset = storage.address - symbol.range.start;
+    }
+    if (name && offset)
+        snprintf(out, size, "%s+%lu", name, offset);
+    else if (name || on_stack)
+        snprintf(out, size, "%s", name ? name : "the stack");
     else
-        snprintf(out, size, "%s+%lu", symbol.name, storage.address - symbol.range.start);
+        snprintf(out, size, "0x%lx", storage.address);
 }
 
 static void write_note(struct link *link)
@@ -42,12 +51,24 @@ static void write_note(struct link *link)
              link->target);
 }
 
+/* Whether the hop belongs to an earlier run of the open link's line. */
+static bool is_another_copy(const struct walk *walk, const struct link *open,
+                            const struct derivation *how)
+{
+    const struct link *oldest =
+        open - min_u64((uint64_t)(open - walk->chain->links.items), COPIES_LISTED - 1);
+    return how->kind == DERIVED_COPY && open->kind == LINK_COPIED && how->written.in_memory &&
+           *open->target && !open->spot.via && !walk_is_stack(&walk->step, how->written.address) &&
+           (open - oldest < COPIES_LISTED - 1 || !spot_same_line(&oldest->spot, &open->spot));
+}
+
 /* Adds a hop that copies or computes to the link of its line. */
 static bool note_hop(struct walk *walk, const struct branch *branch, const struct derivation *how)
 {
     struct link fresh = link_at(&walk->step, LINK_COPIED);
     struct link *link = open_link(walk, branch);
-    if (!link || link->tid != fresh.tid || !spot_same_line(&link->spot, &fresh.spot)) {
+    if (!link || link->tid != fresh.tid || !spot_same_line(&link->spot, &fresh.spot) ||
+        is_another_copy(walk, link, how)) {
         if (!VEC_PUSH(&walk->chain->links, fresh))
             return error_no_memory(walk->err);
         link = open_link(walk, branch);
@@ -55,7 +76,9 @@ static bool note_hop(struct walk *walk, const struct branch *branch, const struc
     }
     if (how->kind != DERIVED_COPY)
         link->kind = LINK_COMPUTED;
-    if (how->input_count == 1)
+    /* A library's own stack means nothing to the user. */
+    if (how->input_count == 1 &&
+        !(fresh.spot.via && walk_is_stack(&walk->step, how->inputs[0].address)))
         name_memory(&walk->step, how->inputs[0], link->source, sizeof link->source);
     write_note(link);
     return true;
@@ -73,8 +96,8 @@ bool walk_end(struct walk *walk, const struct branch *branch, struct link link, 
         walk->chain->links.count -= open->kind == LINK_COPIED;
     }
     bool shows_target = *target && link.kind != LINK_DOUBT;
-    return chain_add(walk->chain, link, walk->err, "%s%s%s", note, shows_target ? ", in " : "",
-                     shows_target ? target : "");
+    return chain_add(walk->chain, link, walk->err, "%s%s%s", note,
+                     shows_target ? ", stored in " : "", shows_target ? target : "");
 }
 
 static void remember_touches(struct walk *walk, const struct derivation *how)
@@ -190,12 +213,15 @@ static bool give_up(struct walk *walk, const struct branch *branch, const char *
     return walk_end(walk, branch, link_at(&walk->step, LINK_DOUBT), note);
 }
 
-/* Saving a register across a call, and restoring it, is no part of the story. */
+/* Saving a register across a call and restoring it is no part of the story, nor is a prologue. */
 static bool is_silent(const struct step *step, struct branch *branch)
 {
     bool silent = step->role == ROLE_RESTORE || (step->role == ROLE_SAVE && branch->was_restored);
     branch->was_restored = step->role == ROLE_RESTORE;
-    return silent;
+    const struct module *module = symbols_module_at(step->frame.symbols, step->frame.pc);
+    struct place place =
+        module && !module_is_system(module) ? frame_place(&step->frame) : (struct place){0};
+    return silent || place_is_in_prologue(&place);
 }
 
 /* Takes the hop at walk->step. *goes_on tells whether branch->storage is now the next to follow. */

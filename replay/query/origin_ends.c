@@ -83,7 +83,7 @@ static bool end_in_syscall(struct walk *walk, const struct branch *branch)
         snprintf(note, sizeof note, "0x%lx was never written after %s mapped it", branch->value,
                  name);
     } else {
-        snprintf(note, sizeof note, "the kernel wrote 0x%lx during %s", branch->value, name);
+        snprintf(note, sizeof note, "%s brought in %#lx", name, branch->value);
     }
     return walk_end(walk, branch, link, note);
 }

@@ -9,6 +9,19 @@ struct spot spot_of_place(const struct place *place)
                          .offset = place->address - (place->module ? place->module->bias : 0)};
 }
 
+/* glibc has a version of each string function for each CPU: `__memset_avx2_unaligned`. */
+static const char *familiar_name(const char *name)
+{
+    static const char *const names[] = {"memcpy",  "memmove", "mempcpy", "memset",  "memchr",
+                                        "memcmp",  "strcpy",  "stpcpy",  "strncpy", "stpncpy",
+                                        "strcat",  "strncat", "strlen",  "strnlen", "strchr",
+                                        "strrchr", "strcmp",  "strncmp"};
+    for (size_t i = 0; strncmp(name, "__", 2) == 0 && i < COUNT_OF(names); i++)
+        if (strncmp(name + 2, names[i], strlen(names[i])) == 0 && name[2 + strlen(names[i])] == '_')
+            return names[i];
+    return name;
+}
+
 /* The name of the outermost function that runs on behalf of `user`. */
 static const char *called_by(const struct frame *user, struct frame frame)
 {
@@ -20,7 +33,9 @@ static const char *called_by(const struct frame *user, struct frame frame)
     while (frame.level + 1 < user->level && frame_unwind(&frame))
         ;
     struct symbol symbol;
-    return symbols_symbol_at(frame.symbols, frame_address(&frame), &symbol) ? symbol.name : NULL;
+    return symbols_symbol_at(frame.symbols, frame_address(&frame), &symbol)
+               ? familiar_name(symbol.name)
+               : NULL;
 }
 
 struct spot spot_responsible(const struct frame *frame, vaddr pc)

@@ -164,7 +164,7 @@ static void describe_change(struct watcher *watcher, const struct instance *inst
     struct frame frame = {.symbols = watcher->symbols, .view = view};
     /* A thread that has just exited has no frame, and its last instruction is all there is. */
     bool has_frame = frame_innermost(watcher->symbols, view, cause->tid, &frame);
-    change->spot = spot_responsible(&frame, cause->pc);
+    change->spot = cause->spot ? *cause->spot : spot_responsible(&frame, cause->pc);
     if (watcher->request.backtraces && has_frame)
         add_backtrace(change, frame, cause->pc);
     if (watcher->reach != REACH_CALL)

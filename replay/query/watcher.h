@@ -60,6 +60,7 @@ struct cause {
     int32_t tid;
     vaddr pc;
     const struct event *event;
+    const struct spot *spot; /* NULL for that of `pc` */
 };
 
 void instance_deinit(struct instance *instance);

@@ -153,7 +153,7 @@ static bool look_in_call(struct watcher *watcher, const struct hit *hit, const s
     if (!frame_cfa(frame, &wanted.cfa))
         return true;
     struct instance *instance = find_call(watcher, &wanted);
-    struct cause cause = {hit->position, hit->tid, hit->pc, NULL};
+    struct cause cause = {.position = hit->position, .tid = hit->tid, .pc = hit->pc};
     /* A loop can lead back to the first instruction. */
     bool loops = instance && instance->last_pc && follows(instance->last_position, hit->position);
     bool enters = hit->pc == site->entry && !loops;
@@ -167,7 +167,7 @@ static bool look_in_call(struct watcher *watcher, const struct hit *hit, const s
     if (!watcher_sample(watcher, instance, frame, err))
         return false;
     instance->uninitialized = watcher->dependencies.uninitialized;
-    if (is_optimized(site) && instance->last_pc && instance->sample.reading.state != VALUE_ABSENT) {
+    if (is_optimized(site) && instance->last_pc) {
         cause.pc = instance->last_pc;
         cause.position = loops ? instance->last_position : hit->position;
     }
@@ -176,6 +176,11 @@ static bool look_in_call(struct watcher *watcher, const struct hit *hit, const s
     if (!is_shown(watcher) || !watcher_sees_change(watcher, instance) ||
         (instance->uninitialized && !instance->written))
         return true;
+    struct place place = frame_place(frame);
+    struct spot spot = spot_of_place(&place);
+    spot.line = place_finished_line(&place, hit->pc);
+    bool fell_through = cause.pc < hit->pc && hit->pc - cause.pc <= INSTRUCTION_MAX_BYTES;
+    cause.spot = fell_through && spot.line && spot.file ? &spot : NULL;
     return report(watcher, instance, &cause, err);
 }
 
@@ -224,8 +229,8 @@ static bool after_write(struct watcher *watcher, const struct hit *hit, struct i
     if (!is_shown(watcher) || !(is_first || watcher_sees_change(watcher, instance)))
         return true;
     instance->written = true;
-    return report(watcher, instance, &(struct cause){hit->position, hit->tid, hit->pc, hit->event},
-                  err);
+    return report(watcher, instance,
+                  &(struct cause){hit->position, hit->tid, hit->pc, hit->event, NULL}, err);
 }
 
 bool calls_hit(struct watcher *watcher, const struct hit *hit, struct error *err)
