@@ -18,6 +18,7 @@ struct finding {
 static void print_found(void *context, const struct change *change, bool is_first)
 {
     const struct finding *finding = context;
+    const struct options *options = finding->call->options;
     if (finding->call->json) {
         SCOPED(json_deinit) struct json json = {0};
         json_begin_object(&json, NULL);
@@ -37,20 +38,21 @@ static void print_found(void *context, const struct change *change, bool is_firs
     else
         output_line(
             "This step made %s true. It was found by halving, so an earlier one may have too%s.",
-            finding->condition, finding->call->operand_count ? "; --first finds the earliest" : "");
+            finding->condition, options->script ? "" : "; --first finds the earliest");
 }
 
-static bool find_condition(struct invocation *call, struct error *err)
+/* How many operands it takes depends on --gdb-script, so the frame cannot tell DIR from the rest.
+ */
+static bool find_condition(struct invocation *call, const char **condition, struct error *err)
 {
     const struct options *options = call->options;
-    if (call->operand_count == (options->script ? 1 : 2)) {
-        call->recording = *call->operands++;
-        call->operand_count--;
-    }
-    if (call->operand_count != (options->script ? 0 : 1))
+    size_t needed = options->script ? 0 : 1;
+    if (call->operand_count != needed && call->operand_count != needed + 1)
         return error_set(err, "bisect needs either one CONDITION, in quotes, or --gdb-script FILE");
     if (options->script && options->first)
         return error_set(err, "--first needs a CONDITION: a script cannot be run at every step");
+    call->recording = call->operand_count > needed ? call->operands[0] : NULL;
+    *condition = needed ? call->operands[call->operand_count - 1] : NULL;
     return true;
 }
 
@@ -66,14 +68,12 @@ static bool run(struct invocation *call, struct error *err)
     const struct options *options = call->options;
     SCOPED(inquiry_deinit) struct inquiry inquiry = {0};
     SCOPED(gdb_predicate_destroy) struct gdb_predicate *gdb = NULL;
-    if (!find_condition(call, err) || !inquiry_init(&inquiry, call, err))
+    struct bisect_request request = {.first = options->first, .found = print_found};
+    if (!find_condition(call, &request.condition, err) || !inquiry_init(&inquiry, call, err))
         return false;
     struct finding finding = {call, inquiry.subject.recording,
-                              options->script ? options->script : call->operands[0]};
-    struct bisect_request request = {.condition = options->script ? NULL : call->operands[0],
-                                     .first = options->first,
-                                     .found = print_found,
-                                     .context = &finding};
+                              options->script ? options->script : request.condition};
+    request.context = &finding;
     if (!subject_range(&inquiry.subject, call, &request.from, &request.to, err) ||
         (options->script && !gdb_predicate_create(&inquiry.subject, options->script, &gdb, err)))
         return false;

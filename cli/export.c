@@ -3,6 +3,7 @@
 #include "cli/subject.h"
 #include "cli/summary.h"
 #include "model/scope.h"
+#include "replay/query/core.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -69,17 +70,21 @@ static bool write_svg(struct exporting *job, struct error *err)
     return export_process(job, export_svg, err);
 }
 
-#define FORMAT_NAMES "perfetto|callgrind|folded|svg"
+static bool write_core(struct exporting *job, struct error *err)
+{
+    return core_write(job->subject.target, job->export.file, err);
+}
+
+#define FORMAT_NAMES "perfetto|callgrind|folded|svg|core"
 
 static const struct format {
     const char *name;
     bool (*write)(struct exporting *job, struct error *err);
     bool binary;
 } formats[] = {
-    {"perfetto", write_perfetto, true},
-    {"callgrind", write_callgrind, false},
-    {"folded", write_folded, false},
-    {"svg", write_svg, false},
+    {"perfetto", write_perfetto, true}, {"callgrind", write_callgrind, false},
+    {"folded", write_folded, false},    {"svg", write_svg, false},
+    {"core", write_core, true},
 };
 
 static bool is_standard_output(const char *path)
@@ -148,10 +153,15 @@ static bool run(struct invocation *call, struct error *err)
     while (strcmp(format->name, options->format) != 0)
         format++;
 
+    bool is_instant = format->write == write_core;
+    if (is_instant ? call->from.given || call->to.given || call->tid : call->at.given)
+        return error_set(err,
+                         "a core file takes --at; the other formats take --from, --to and --tid");
+
     SCOPED(exporting_deinit) struct exporting job = {.call = call};
     struct position from;
     struct position to;
-    if (!subject_init(&job.subject, call, err) ||
+    if (!(is_instant ? subject_init_at : subject_init)(&job.subject, call, err) ||
         !subject_range(&job.subject, call, &from, &to, err) ||
         !symbols_create(job.subject.recording, NULL, &job.symbols, err) ||
         !open_output(options->output, format, err))
@@ -173,11 +183,12 @@ static const struct command export_command = {
     .name = "export",
     .group = GROUP_QUERY,
     .usage = "[DIR] --format FORMAT -o FILE",
-    .summary = "write a call timeline, a profile or a flame graph",
+    .summary = "write a call timeline, a profile, a flame graph or a core file",
     .description = "perfetto   every call, syscall and signal on a timeline, for ui.perfetto.dev\n"
                    "callgrind  instructions by line and by call edge, for KCachegrind\n"
                    "folded     instructions by call stack, a line for each\n"
-                   "svg        the same as a flame graph that needs no other file",
+                   "svg        the same as a flame graph that needs no other file\n"
+                   "core       an ELF core file of the instant that --at names, for plain GDB",
     .examples =
         (const struct example[]){
             {"yore export --format svg -o flame.svg", "where the instructions went"},
@@ -186,7 +197,7 @@ static const struct command export_command = {
             {0},
         },
     .takes_recording = true,
-    .shared = TAKES_PID | TAKES_TID | TAKES_RANGE | TAKES_JOBS,
+    .shared = TAKES_PID | TAKES_TID | TAKES_RANGE | TAKES_AT | TAKES_JOBS,
     .options =
         (const struct option_spec[]){
             {"format", 0, OPTION_CHOICE, offsetof(struct options, format), FORMAT_NAMES,

@@ -31,7 +31,7 @@ struct dependencies {
     bool thread;              /* a thread-local was used */
     bool variables;           /* a variable was named */
     bool uninitialized;       /* a local was used that holds rubbish until it is first written */
-    const char *function;     /* the function whose locals were used, or NULL */
+    const char *function;     /* the one that was named in `function::local`, or NULL */
     bool several_functions;   /* and those of others too */
 };
 
