@@ -22,7 +22,8 @@ struct gdb_predicate {
 static _Noreturn void become_gdb(const struct subject *subject, int socket)
 {
     char *const arguments[] = {
-        "-nx", "-ex", "set confirm off", "-ex", "set pagination off", "-ex", "set width 0", NULL};
+        "-nx",         "-ex", "set confirm off", "-ex", "set pagination off", "-ex",
+        "set width 0", "-ex", "set prompt",      NULL};
     struct debugger_launch launch = {.recording = subject->recording,
                                      .pid = subject->process->pid,
                                      .at = {subject->process->first_snapshot, 0},
@@ -107,16 +108,19 @@ bool gdb_predicate_holds(void *context, struct position position, bool *out, str
     struct gdb_predicate *predicate = context;
     progress_show("trying " POSITION_FORMAT, POSITION_ARGS(position));
     dprintf(fileno(predicate->replies),
-            "seek " POSITION_FORMAT "\nset $result = $yore_unset\necho \\n" SCRIPT_BEGINS
-            "\\n\nsource %s\n"
-            "echo \\n" VERDICT
-            "\nwith language c -- output $_isvoid($result) ? 2 : $result ? 1 : 0\necho \\n\n",
+            "seek " POSITION_FORMAT "\n"
+            "set $result = $yore_unset\n"
+            "echo \\n" SCRIPT_BEGINS "\\n\n"
+            "source %s\n"
+            "echo \\n" VERDICT "\n"
+            "with language c -- output $_isvoid($result) ? 2 : $result ? 1 : 0\n"
+            "echo \\n\n",
             POSITION_ARGS(position), predicate->script);
     SCOPED(buffer_deinit) struct buffer transcript = {0};
     SCOPED(heap_free) char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, predicate->replies) > 0;) {
         if (strncmp(line, VERDICT, strlen(VERDICT)) == 0)
-            return judge(predicate, line + strlen(line) - 2, &transcript, out, err);
+            return judge(predicate, line + strlen(VERDICT), &transcript, out, err);
         if (strstr(line, SCRIPT_BEGINS))
             buffer_clear(&transcript);
         else

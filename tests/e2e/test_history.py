@@ -1,5 +1,6 @@
 """`history` against the changes that the program logged itself."""
 
+import signal
 import subprocess
 
 import pytest
@@ -110,7 +111,7 @@ def test_many_changes_stream_and_stop_when_the_pipe_closes(record_once, yore):
                  stderr=subprocess.PIPE, text=True) as process:
         assert " 0 -> 1 " in process.stdout.readline()
         process.stdout.close()
-        assert process.wait(120) == 0 and process.stderr.read() == ""
+        assert process.wait(120) in (0, -signal.SIGPIPE) and process.stderr.read() == ""
 
 
 def test_what_cannot_be_followed_is_refused(changes, yore):
@@ -125,7 +126,7 @@ def test_monitor_history_looks_back_and_leaves_the_cursor(changes):
                          "continue", "when", "history depth", "history counter", "when")
     assert output.index("11 -> 12") < output.index("1 -> 1025") < output.index("5 -> ")
     assert "1036" not in output
-    before, after = [line for line in output.splitlines() if line.startswith("Position")]
+    before, after = [line for line in output.splitlines() if line.startswith("position")]
     assert before == after
 
 

@@ -118,7 +118,7 @@ KEEP static void stop(long *kept, int *counter)
     printf("stop::stops\t%d\n", stops);
     fflush(stdout);
     errno = EDOM;
-    if (kept && counter && opaque)
+    if (*kept + *counter + opaque)
         abort();
 }
 
