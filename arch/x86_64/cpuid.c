@@ -212,17 +212,14 @@ void x86_cpuid_lookup(const struct cpu_info *cpu, uint32_t leaf, uint32_t sublea
 {
     struct cursor cursor = cursor_over(cpu->details);
     cursor_take(&cursor, sizeof(uint64_t) + 2);
-    for (;;) {
-        uint32_t row_leaf = cursor_u32(&cursor);
-        uint32_t row_subleaf = cursor_u32(&cursor);
-        for (size_t i = 0; i < 4; i++)
-            outputs[i] = cursor_u32(&cursor);
-        if (cursor.failed) {
-            memset(outputs, 0, 4 * sizeof *outputs);
+    memset(outputs, 0, 4 * sizeof *outputs);
+    for (struct leaf row; cursor_get(&cursor, &row, sizeof row), !cursor.failed;) {
+        if ((row.number == leaf || row.number == ANY) &&
+            (row.subleaf == subleaf || row.subleaf == ANY)) {
+            for (size_t i = 0; i < COUNT_OF(row.words); i++)
+                outputs[i] = row.words[i];
             return;
         }
-        if ((row_leaf == leaf || row_leaf == ANY) && (row_subleaf == subleaf || row_subleaf == ANY))
-            return;
     }
 }
 

@@ -28,18 +28,25 @@ static bool starts_before(const struct address_space *space, size_t index, vaddr
     return index < space->patches.count && space->patches.items[index].address < end;
 }
 
+/* `patch` has its original bytes already. */
+static bool apply(struct address_space *space, const struct patch *patch, const void *bytes)
+{
+    size_t index = search(space, patch->address);
+    if (starts_before(space, index, patch->address + patch->size) ||
+        !VEC_INSERT(&space->patches, index, *patch))
+        return false;
+    if (tracee_write(space->memory, patch->address, bytes, patch->size))
+        return true;
+    address_space_unpatch(space, patch->address);
+    return false;
+}
+
 static bool add(struct address_space *space, vaddr address, struct span bytes, enum patch_kind kind)
 {
     struct patch patch = {address, bytes.size, kind, {0}};
-    size_t index = search(space, address);
-    if (bytes.size > sizeof patch.original || starts_before(space, index, address + bytes.size) ||
-        !tracee_read(space->memory, address, patch.original, bytes.size) ||
-        !VEC_INSERT(&space->patches, index, patch))
-        return false;
-    if (tracee_write(space->memory, address, bytes.data, bytes.size))
-        return true;
-    address_space_unpatch(space, address);
-    return false;
+    return bytes.size <= sizeof patch.original &&
+           tracee_read(space->memory, address, patch.original, bytes.size) &&
+           apply(space, &patch, bytes.data);
 }
 
 /* Memory that is gone cannot be restored, and need not be. */
@@ -74,7 +81,7 @@ bool patches_plant(struct address_space *space, vaddr address)
         return false;
     uint8_t planted[] = {trap.data[0], code[1]};
     return code_trap_undo(planted, sizeof planted) && planted[0] == code[0] &&
-           add(space, address, trap, PATCH_TRAP);
+           apply(space, &(struct patch){address, trap.size, PATCH_TRAP, {code[0]}}, trap.data);
 }
 
 void address_space_remove_traps(struct address_space *space)
