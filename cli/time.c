@@ -44,6 +44,9 @@ static void print_text(struct stretch stretch, const struct stretch_measure *mea
                     text_count(totals->gaps).text);
     if (length->source == TIME_UNKNOWN)
         output_line("time          unknown: the trace has no time stamps of a known rate");
+    else if (!length->resolution_ns)
+        output_line("time          %s, %s, from one time stamp to another",
+                    text_duration(length->time_ns).text, time_source_name(length->source));
     else
         output_line("time          %s, %s, with a resolution of %s",
                     text_duration(length->time_ns).text, time_source_name(length->source),

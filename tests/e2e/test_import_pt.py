@@ -73,7 +73,7 @@ def test_flow_is_what_the_cpu_stepped_with_code_replaced_on_the_way(stepped, who
     rows = flow_of(whole)
     assert addresses(rows) == stepped.steps and len(rows) == len(stepped.steps)
     assert [row["text"] for row in rows if int(row["pc"], 16) == PLUGIN] == ["nop", "xorl %eax, %eax"]
-    (row,) = [row for row in rows if int(row["pc"], 16) == symbols_of(subject())["leaf"]][:1]
+    row = rows[stepped.steps.index(symbols_of(subject())["leaf"])]
     assert (row["function"], row["line"]) == ("leaf", line_of("trace/subject.c", "in leaf"))
 
 

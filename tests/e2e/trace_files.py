@@ -1,6 +1,7 @@
 """Writes the files that `yore import` reads: perf.data in both forms, and small ELF files."""
 
 import dataclasses
+import functools
 import re
 import struct
 import tempfile
@@ -170,6 +171,7 @@ def step_through(program, *arguments, folder):
                    code_mappings((folder / "maps").read_text()))
 
 
+@functools.cache
 def symbols_of(program):
     rows = map(str.split, run("nm", "--defined-only", program).stdout.splitlines())
     return {row[2]: int(row[0], 16) for row in rows}
