@@ -37,7 +37,10 @@ bool recording_writer_warn(struct recording_writer *writer, const char *text);
 /* Stores the content of an open regular file, through the per-user cache. */
 MUST_CHECK bool recording_writer_store_file(struct recording_writer *writer, int fd,
                                             struct file_id *out, struct error *err);
-/* The same for content that is in no file. */
+/* Ask before using an id again: a flight recorder deletes the files that its window does not map.
+ */
+bool recording_writer_has_file(struct recording_writer *writer, struct file_id id);
+/* Stores content that is in no file. */
 MUST_CHECK bool recording_writer_store_bytes(struct recording_writer *writer, struct span bytes,
                                              struct file_id *out, struct error *err);
 

@@ -5,6 +5,8 @@
 #include "model/error.h"
 #include "model/mapping.h"
 
+#include <string.h>
+
 #define PART_INDEX "index"
 /* What the index will be once a flight recorder drops its older volume. */
 #define PART_NEXT_INDEX "index.next"
@@ -17,6 +19,14 @@
 struct part_name {
     char text[48];
 };
+
+/* For a map of stored files. */
+static inline uint64_t file_key(struct file_id id)
+{
+    uint64_t key;
+    memcpy(&key, id.hash, sizeof key);
+    return key;
+}
 
 struct part_name part_name_of_volume(uint64_t number);
 struct part_name part_name_of_file(struct file_id id);

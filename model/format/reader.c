@@ -164,8 +164,11 @@ static bool check_files(struct recording *recording, bool content, struct error 
         if (!file)
             continue;
         SCOPED(fd_close) int fd = -1;
-        if (!part_open(recording->directory, part_name_of_file(file->id).text, &fd, err) ||
-            !(content ? check_file(file, fd, err) : check_size(file, fd, err)))
+        bool opened = part_open(recording->directory, part_name_of_file(file->id).text, &fd, err);
+        /* A flight recorder deletes a file one window before its index forgets it. */
+        if (!opened && err->number == ENOENT && recording->info.dropped_ns)
+            continue;
+        if (!opened || !(content ? check_file(file, fd, err) : check_size(file, fd, err)))
             return false;
     }
     return true;

@@ -53,13 +53,6 @@ struct recording {
     struct map files; /* of struct file_entry, by file_key() */
 };
 
-static inline uint64_t file_key(struct file_id id)
-{
-    uint64_t key;
-    memcpy(&key, id.hash, sizeof key);
-    return key;
-}
-
 /* Fills in everything from `index` on. */
 MUST_CHECK bool recording_load_index(struct recording *recording, struct error *err);
 MUST_CHECK bool recording_find_snapshot(const struct process_info *process, uint64_t number,

@@ -65,6 +65,7 @@ void store_destroy(struct store **store)
     fd_close(&ending->next_index.fd);
     buffer_deinit(&ending->records);
     buffer_deinit(&ending->lasting);
+    buffer_deinit(&ending->files);
     buffer_deinit(&ending->attachments);
     free(ending);
 }
@@ -202,6 +203,7 @@ static bool take_snapshot(struct store *store, const struct record *given, struc
     struct stored_process *process = process_of(store, given->process);
     draft_release(&process->snapshot);
     process->snapshot = draft_share(process->coming);
+    store->snapshots++;
     process->latest = given->snapshot;
     buffer_clear(&process->attachments);
 
@@ -264,7 +266,7 @@ static bool put_record(struct store *store, const struct store_command *command,
         kept_in = &store->lasting;
         break;
     case RECORD_FILE:
-        kept_in = &store->lasting;
+        kept_in = &store->files;
         break;
     case RECORD_ATTACHMENT:
         record.attachment.name = (const char *)body.data;

@@ -30,5 +30,7 @@ struct store;
 MUST_CHECK bool store_create(int directory, const struct recording_settings *settings,
                              struct store **out, struct error *err);
 void store_destroy(struct store **store);
+/* How many snapshots came before the part that a flight recorder still has. For any thread. */
+uint64_t store_dropped_snapshots(struct store *store);
 /* A queue_consumer. When it returns, the batch's records are on disk. */
 MUST_CHECK bool store_run(void *context, struct span batch, struct error *err);

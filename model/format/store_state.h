@@ -50,8 +50,12 @@ struct store {
     /* The flight recorder. */
     uint64_t keep_ns;
     uint64_t next_turn_ns;
+    uint64_t snapshots;
+    uint64_t snapshots_at_turn;
+    _Atomic uint64_t dropped_snapshots;
     struct index_file next_index;
     struct buffer lasting;     /* the header and the records that hold for the whole recording */
+    struct buffer files;       /* their index records */
     struct buffer attachments; /* the index records of those of the whole recording */
 };
 

@@ -14,6 +14,11 @@
 /* A process with much memory gets a longer window, so that copying it cannot take over. */
 #define WINDOW_PER_COPYING_TIME 4
 
+uint64_t store_dropped_snapshots(struct store *store)
+{
+    return store->dropped_snapshots;
+}
+
 static bool drop_older_volume(struct store *store, struct error *err)
 {
     if (renameat(store->directory, PART_NEXT_INDEX, store->directory, PART_INDEX) != 0)
@@ -22,6 +27,7 @@ static bool drop_older_volume(struct store *store, struct error *err)
     store->index.fd = fd_take(&store->next_index.fd);
     store->index.size = store->next_index.size;
     unlinkat(store->directory, part_name_of_volume(store->volume_number - 1).text, 0);
+    store->dropped_snapshots = store->snapshots_at_turn;
     return true;
 }
 
@@ -49,8 +55,9 @@ static bool carry_blob(struct store *store, struct volume *from, struct blob *bl
            volume_writer_put(store->volume, buffer_span(&content), blob, err);
 }
 
-static bool carry_attachments(struct store *store, struct volume *from, struct buffer *records,
-                              struct error *err)
+/* Takes the records of attachments or of files. */
+static bool carry_records(struct store *store, struct volume *from, struct buffer *records,
+                          struct error *err)
 {
     if (records->failed)
         return error_no_memory(err);
@@ -59,8 +66,12 @@ static bool carry_attachments(struct store *store, struct volume *from, struct b
     for (struct cursor cursor = cursor_over(buffer_span(&old)); cursor.left;) {
         struct record record;
         if (!index_next(&cursor, &record, err) ||
-            !carry_blob(store, from, &record.attachment.content, err))
+            (record.kind == RECORD_ATTACHMENT &&
+             !carry_blob(store, from, &record.attachment.content, err)))
             return false;
+        if (record.kind == RECORD_FILE &&
+            faccessat(store->directory, part_name_of_file(record.file.id).text, F_OK, 0) != 0)
+            continue;
         index_put_record(&record, records);
         index_put_record(&record, &store->records);
     }
@@ -81,7 +92,7 @@ static bool carry_process(struct store *store, struct volume *from, struct store
            draft_move(process->coming, from, store->pages, store->volume_number, err) &&
            (!process->state.size || store_put_snapshot(store, process, process->latest,
                                                        buffer_span(&process->state), err)) &&
-           carry_attachments(store, from, &process->attachments, err);
+           carry_records(store, from, &process->attachments, err);
 }
 
 bool store_turn_window(struct store *store, uint64_t now_ns, struct error *err)
@@ -94,7 +105,9 @@ bool store_turn_window(struct store *store, uint64_t now_ns, struct error *err)
         return false;
 
     index_put_record(&(struct record){RECORD_DROPPED, .time_ns = now_ns}, &store->records);
-    if (!carry_attachments(store, previous, &store->attachments, err))
+    store->snapshots_at_turn = store->snapshots;
+    if (!carry_records(store, previous, &store->files, err) ||
+        !carry_records(store, previous, &store->attachments, err))
         return false;
     VEC_EACH (process, &store->processes)
         if (!carry_process(store, previous, *process, err))

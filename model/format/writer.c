@@ -1,6 +1,7 @@
 /* The front half of the writer: it only copies, since the program waits while it runs. */
 #include "model/recording_writer.h"
 
+#include "model/format/file_leases.h"
 #include "model/format/file_store.h"
 #include "model/format/queue.h"
 #include "model/format/state.h"
@@ -20,6 +21,8 @@
 struct recording_writer {
     int directory;
     struct file_store files;
+    bool drops_files;
+    struct file_leases leases;
     struct store *store;
     struct queue *queue;
     struct map warnings;  /* a set of hashes */
@@ -34,6 +37,7 @@ struct process_writer {
     uint64_t snapshot_count;
     struct buffer log;
     struct written written;
+    lease_list files;
     uint64_t argv_hash;
     uint32_t thread_count;
     uint32_t told_thread_count;
@@ -76,6 +80,8 @@ static void free_process(struct process_writer *process)
 {
     buffer_deinit(&process->log);
     written_deinit(&process->written);
+    file_leases_release(&process->writer->leases, &process->files);
+    vec_deinit(&process->files);
     free(process);
 }
 
@@ -89,6 +95,7 @@ static void free_writer(struct recording_writer **writer)
             free_process(ending->processes.slots[i].value);
     map_deinit(&ending->processes);
     map_deinit(&ending->warnings);
+    file_leases_deinit(&ending->leases);
     buffer_deinit(&ending->snapshot_body);
     store_destroy(&ending->store);
     file_store_deinit(&ending->files);
@@ -106,6 +113,7 @@ bool recording_writer_create(const char *path, const struct recording_settings *
     if (!writer)
         return error_no_memory(err);
     writer->directory = fd_take(&directory);
+    writer->drops_files = settings->keep_ns != 0;
     file_store_init(&writer->files, writer->directory);
     if (!store_create(writer->directory, settings, &writer->store, err) ||
         !queue_create(store_run, writer->store, &writer->queue, err))
@@ -149,7 +157,30 @@ bool recording_writer_store_file(struct recording_writer *writer, int fd, struct
         send_record(writer, (struct record){RECORD_FILE, .file = {file.id, file.size}},
                     (struct span){0});
     *out = file.id;
-    return true;
+    return file_leases_add(&writer->leases, file.id) || error_no_memory(err);
+}
+
+bool recording_writer_has_file(struct recording_writer *writer, struct file_id id)
+{
+    return file_leases_renew(&writer->leases, id);
+}
+
+static void hold_file(struct process_writer *process, struct file_id id)
+{
+    struct recording_writer *writer = process->writer;
+    if (writer->drops_files && !file_leases_hold(&writer->leases, id, &process->files))
+        fail_for_memory(writer);
+}
+
+static void turn_over_files(struct process_writer *process, const struct snapshot_state *state)
+{
+    struct recording_writer *writer = process->writer;
+    writer->leases.now++;
+    file_leases_release(&writer->leases, &process->files);
+    hold_file(process, state->image.file);
+    VEC_EACH (mapping, &state->mappings)
+        hold_file(process, mapping->file);
+    file_leases_sweep(&writer->leases, store_dropped_snapshots(writer->store), writer->directory);
 }
 
 bool recording_writer_store_bytes(struct recording_writer *writer, struct span bytes,
@@ -208,6 +239,8 @@ void process_writer_event(struct process_writer *process, const struct event *ev
         return;
     event_encode(event, &process->log);
     written_add_event(&process->written, event);
+    if (event->kind == EVENT_MAP)
+        hold_file(process, event->mapping.file);
     process->thread_count += event->kind == EVENT_THREAD_START;
 }
 
@@ -261,6 +294,8 @@ void process_writer_snapshot(struct process_writer *process, const struct snapsh
     if (body->failed || process->log.failed)
         fail_for_memory(writer);
 
+    if (writer->drops_files)
+        turn_over_files(process, state);
     tell_program(process, state);
     send_in_parts(writer, (struct store_command){.kind = COMMAND_BYTES},
                   buffer_span(&process->log));

@@ -116,12 +116,13 @@ static bool fits_the_log(const struct backing *backing, struct range window)
 static bool store_quiet_file(struct memory_pool *pool, struct backing *backing, struct error *err)
 {
     const struct file_id *known = map_get(&pool->stored_files, backing->version);
-    if (known) {
+    if (known && recording_writer_has_file(pool->writer, *known)) {
         backing->file = *known;
         return true;
     }
     if (!recording_writer_store_file(pool->writer, backing->fd, &backing->file, err))
         return false;
+    free(map_remove(&pool->stored_files, backing->version));
     struct file_id *kept = backing->version ? malloc(sizeof *kept) : NULL;
     if (kept && map_put(&pool->stored_files, backing->version, kept))
         *kept = backing->file;
@@ -143,7 +144,8 @@ static bool store_file(struct memory_pool *pool, struct backing *backing, struct
     if (awkward && !backing->is_elf && fits_the_log(backing, window))
         return true;
     if (!backing->live) {
-        bool stored = file_id_is_set(backing->file) || store_quiet_file(pool, backing, err);
+        bool stored = recording_writer_has_file(pool->writer, backing->file) ||
+                      store_quiet_file(pool, backing, err);
         mapping->file = backing->file;
         return stored;
     }

@@ -122,3 +122,12 @@ def test_the_flight_recorder_keeps_the_end_of_a_tree_exactly():
         "print rounds", "break finished", "continue", "print sum",
         options=["--pid", child["pid"], "--at", "start"]))
     assert int(start) > 0 and end == recording.stdout.strip()
+
+
+def test_the_flight_recorder_drops_old_files_and_stores_one_again_that_comes_back():
+    library = Path(shutil.which("ls"))
+    recording = record(build("map_many_files", "-O1"), library,
+                       options=["--last", "40ms", "--interval", "5ms"])
+    sizes = [part.stat().st_size for part in recording.path.glob("file.*")]
+    assert sizes.count(library.stat().st_size) == 1 and 0 < sizes.count(400_000) < 30
+    recording.verify()
