@@ -72,15 +72,16 @@ static bool check_name(const char *pattern, struct error *err)
 static bool split_names(struct events *events, struct error *err)
 {
     VEC_EACH (list, &events->options->names) {
-        for (const char *rest = *list, *end = NULL; !end || *end; rest = end + 1) {
-            end = strchrnul(rest, ',');
-            char *name = strndup(rest, (size_t)(end - rest));
+        for (const char *rest = *list; *rest;) {
+            size_t size = strcspn(rest, ",");
+            char *name = strndup(rest, size);
             if (!name || !VEC_PUSH(&events->names, name)) {
                 free(name);
                 return error_no_memory(err);
             }
             if (!check_name(name, err))
                 return false;
+            rest += size + (rest[size] == ',');
         }
     }
     return true;
@@ -112,8 +113,8 @@ static bool path_matches(const text_list *patterns, const struct activity *activ
     const struct syscall_record *call = &activity->call;
     for (int i = 0; patterns->count && call->info && i < SYSCALL_ARG_COUNT; i++) {
         struct span given = call->info->args[i] == ARG_PATH ? call->pointees[i] : (struct span){0};
-        SCOPED(heap_free)
-        char *text = given.size ? strndup((const char *)given.data, given.size) : NULL;
+        char storage[PATH_MAX];
+        const char *text = syscall_path_text(given, storage);
         bool is_only_a_base = call->info->args[i] == ARG_DIRFD && activity->names[i + 1];
         if (!is_only_a_base &&
             (matches_a_pattern(patterns, activity->names[i]) || matches_a_pattern(patterns, text)))
@@ -166,7 +167,9 @@ static bool visit(void *context, const struct activity *activity)
     if (call->from.given && comes_before(listing, activity, call->from.where))
         return !listing->failed;
     bool was_made = activity->call.returned && activity->event_index != ACTIVITY_AT_BORDER;
-    events->untimed_calls += was_made && !activity->call.duration_ns;
+    struct transfer transfers[2];
+    bool counts = events->view != &events_top || activity_transfers(activity, transfers);
+    events->untimed_calls += was_made && counts && !activity->call.duration_ns;
     if (!events->options->slower_than_ns ||
         activity->call.duration_ns > events->options->slower_than_ns)
         events->view->show(listing, activity);

@@ -277,6 +277,14 @@ struct span syscall_next_string(struct span *strings)
     return first;
 }
 
+const char *syscall_path_text(struct span path, char storage[PATH_MAX])
+{
+    if (!path.size)
+        return NULL;
+    snprintf(storage, PATH_MAX, "%.*s", (int)min_u64(path.size, PATH_MAX), (const char *)path.data);
+    return storage;
+}
+
 static bool returns_address(const struct syscall_record *call)
 {
     return call->info && (call->info->traits & SYSCALL_RETURNS_ADDRESS);

@@ -6,6 +6,8 @@
 #include "model/syscall.h"
 #include "model/text.h"
 
+#include <limits.h>
+
 /* One call, put together from its events. Its spans are theirs. */
 struct syscall_record {
     const struct syscall_info *info; /* NULL for an unknown number */
@@ -51,6 +53,8 @@ bool syscall_record_open_flags(const struct syscall_record *call, uint64_t *out)
 bool syscall_record_clone_flags(const struct syscall_record *call, uint64_t *out);
 
 struct short_text syscall_record_name(const struct syscall_record *call);
+/* A noted path with a terminator, in `storage`; NULL if it is empty. */
+const char *syscall_path_text(struct span path, char storage[PATH_MAX]);
 /* Takes the first off some strings that each end in a zero byte, such as an ARG_STRINGS. */
 struct span syscall_next_string(struct span *strings);
 

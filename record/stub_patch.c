@@ -85,7 +85,8 @@ static bool patch_syscall(struct thread *thread, struct error *err)
     struct stub_text text = {page_floor(call->pc - 1), {page, sizeof page}};
     struct mapping mapping;
     struct stub_site site;
-    if (!address_space_find(process->space, text.address, &mapping) ||
+    /* Generated code stays as it is: its program may copy it elsewhere, jump and all. */
+    if (!address_space_find(process->space, text.address, &mapping) || !mapping.name[0] ||
         (mapping.access & MAPPING_WRITE) || mapping.shared ||
         !tracee_read(&process->memory, text.address, page, sizeof page) ||
         is_patched(process->stub, text, call->pc))
@@ -140,11 +141,11 @@ struct save_sites {
     size_t count;
 };
 
-static bool scan_for_saves(const struct process *process, struct range code, struct save_sites *out)
+static void scan_for_saves(const struct process *process, struct range code, struct save_sites *out)
 {
-    SCOPED(heap_free) uint8_t *bytes = malloc(SCAN_BYTES + SAVE_BYTES);
+    static uint8_t bytes[SCAN_BYTES + SAVE_BYTES];
     *out = (struct save_sites){0};
-    for (vaddr start = code.start; bytes && start < code.end; start += SCAN_BYTES) {
+    for (vaddr start = code.start; start < code.end; start += SCAN_BYTES) {
         size_t size = tracee_read_some(&process->memory, start, bytes,
                                        min_u64(code.end - start, SCAN_BYTES + SAVE_BYTES));
         for (size_t from = 0; out->count < COUNT_OF(out->offsets);) {
@@ -156,7 +157,6 @@ static bool scan_for_saves(const struct process *process, struct range code, str
             from = found - start + 1;
         }
     }
-    return bytes != NULL;
 }
 
 static bool patch_saves(struct thread *thread, vaddr code, const struct save_sites *saves,
@@ -197,8 +197,7 @@ bool stub_patch_register_saves(struct thread *thread, struct error *err)
     if (patched && patched == known.count)
         return true;
 
-    if (!scan_for_saves(thread->process, code.range, &known))
-        return error_no_memory(err);
+    scan_for_saves(thread->process, code.range, &known);
     known_size = range_size(code.range);
     return patch_saves(thread, code.range.start, &known, &patched, err);
 }

@@ -2,6 +2,8 @@
 
 #include <linux/sched.h>
 #include <net/if.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -210,10 +212,20 @@ static void add_clone_words(struct finder *finder, uint64_t flags, vaddr parent_
         add(finder, word, pidfd, sizeof(int));
 }
 
+/* The length of the one counts instructions; the other maps pages, and fills a further buffer. */
+static bool is_irregular_option(int level, int option)
+{
+    return (level == SOL_SOCKET && option == SO_GET_FILTER) ||
+           (level == IPPROTO_TCP && option == TCP_ZEROCOPY_RECEIVE);
+}
+
 bool syscall_buffers_find(struct syscall_call *call, const struct syscall_memory *memory)
 {
     struct finder finder = {call, memory, false};
     const struct syscall_info *info = call->info;
+    if (info->id == SYSCALL_GETSOCKOPT &&
+        is_irregular_option((int)call->args[1], (int)call->args[2]))
+        return false;
     const struct syscall_command *command = syscall_find_command(info, call->args);
     const struct syscall_write *rules = command ? command->writes : info->writes;
     size_t rule_count = command ? COUNT_OF(command->writes) : COUNT_OF(info->writes);

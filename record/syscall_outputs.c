@@ -16,6 +16,7 @@ void syscall_call_deinit(struct syscall_call *call)
     vec_deinit(&call->buffers);
     buffer_deinit(&call->notes);
     buffer_deinit(&call->bytes);
+    buffer_deinit(&call->originals);
 }
 
 void syscall_call_begin(struct syscall_call *call, const struct syscall_info *info,
@@ -24,7 +25,8 @@ void syscall_call_begin(struct syscall_call *call, const struct syscall_info *in
     call->info = info;
     memmove(call->args, args, sizeof call->args);
     call->buffers.count = 0;
-    call->redirected = false;
+    call->redirected = call->others_ran = false;
+    buffer_clear(&call->originals);
     buffer_clear(&call->notes);
 
     uint16_t traits = info ? syscall_traits(info, args) : SYSCALL_IS_OPAQUE;
@@ -113,6 +115,11 @@ static bool kernel_needs_content(const struct syscall_buffer *buffer)
            (buffer->flags & WRITE_HAS_GAPS);
 }
 
+static bool is_mergeable(const struct syscall_buffer *buffer)
+{
+    return buffer->scratch && buffer->fill == FILL_ALL && range_size(buffer->range) <= PIECE_BYTES;
+}
+
 bool syscall_call_redirect(struct syscall_call *call, vaddr scratch,
                            const struct syscall_memory *memory, uint64_t args[SYSCALL_ARG_COUNT])
 {
@@ -130,6 +137,9 @@ bool syscall_call_redirect(struct syscall_call *call, vaddr scratch,
         if (kernel_needs_content(buffer) &&
             !transfer(call, memory, buffer->range.start, copy, NULL))
             return false;
+        buffer->original = call->originals.size;
+        if (is_mergeable(buffer))
+            buffer_put(&call->originals, call->bytes.data, range_size(buffer->range));
         if (buffer->parent != NO_PARENT) {
             vaddr pointer = call->buffers.items[buffer->parent].scratch + buffer->slot;
             if (memory->write(memory->context, pointer, &buffer->scratch, sizeof(vaddr)) == 0)
@@ -146,6 +156,7 @@ bool syscall_call_redirect(struct syscall_call *call, vaddr scratch,
 void syscall_call_blocked(struct syscall_call *call, const struct syscall_memory *memory,
                           const struct event_sink *sink)
 {
+    call->others_ran = true;
     VEC_EACH (buffer, &call->buffers)
         if (buffer->flags & WRITE_IN_PLACE)
             transfer(call, memory, buffer->range.start, buffer->range, sink);
@@ -208,6 +219,27 @@ static uint64_t written_size(const struct syscall_call *call, const struct sysca
     return size;
 }
 
+/* The kernel writes only parts of some buffers, such as poll's. Copying all of one back would undo
+ * what other threads have done to the rest, so that goes into the scratch first. */
+static void merge_changes_of_others(struct syscall_call *call, const struct syscall_buffer *buffer,
+                                    const struct syscall_memory *memory)
+{
+    size_t size = range_size(buffer->range);
+    buffer_clear(&call->bytes);
+    uint8_t *present = buffer_extend(&call->bytes, 2 * size);
+    if (!present || call->originals.failed ||
+        !syscall_memory_get(memory, buffer->range.start, present, size))
+        return;
+    const uint8_t *original = call->originals.data + buffer->original;
+    uint8_t *returned = present + size;
+    if (memcmp(present, original, size) == 0 ||
+        !syscall_memory_get(memory, buffer->scratch, returned, size))
+        return;
+    for (size_t i = 0; i < size; i++)
+        returned[i] = returned[i] == original[i] ? present[i] : returned[i];
+    memory->write(memory->context, buffer->scratch, returned, size);
+}
+
 bool syscall_call_finish(struct syscall_call *call, int64_t result,
                          const struct syscall_memory *memory, const struct event_sink *sink)
 {
@@ -218,6 +250,8 @@ bool syscall_call_finish(struct syscall_call *call, int64_t result,
                          ? kernel_address(call, buffer, written.start)
                      : call->redirected && buffer->scratch ? buffer->scratch
                                                            : written.start;
+        if (range_size(written) && call->redirected && call->others_ran && is_mergeable(buffer))
+            merge_changes_of_others(call, buffer, memory);
         if (!transfer(call, memory, from, written, sink))
             return false;
     }

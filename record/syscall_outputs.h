@@ -44,7 +44,9 @@ struct syscall_call {
     VEC(struct syscall_buffer) buffers;
     struct buffer notes;
     struct buffer bytes;
+    struct buffer originals;
     bool redirected;
+    bool others_ran;
 };
 
 void syscall_call_deinit(struct syscall_call *call);

@@ -1,6 +1,6 @@
 /*
- * The ioctl requests that programs commonly make. The size and direction encoded in a request are no
- * safe guide to the others: drivers reuse numbers, and follow pointers inside the argument.
+ * The ioctl requests that programs commonly make. The size and direction encoded in a request are
+ * no safe guide to the others: drivers reuse numbers, and follow pointers inside the argument.
  */
 #include "model/syscalls/rows.h"
 

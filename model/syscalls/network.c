@@ -4,14 +4,6 @@
 #include <sys/socket.h>
 
 /* clang-format off */
-static const struct syscall_command getsockopt_rows[] = {
-    /* Its length counts instructions, not bytes. */
-    {COMMAND(SO_GET_FILTER), .traits = OPAQUE},
-    /* Maps pages, and copies to a buffer that the option points at. */
-    {NUMBERED("TCP_ZEROCOPY_RECEIVE", 35), .traits = OPAQUE},
-};
-static const struct syscall_commands getsockopt_commands = COMMANDS(getsockopt_rows);
-
 static const struct syscall_info rows[] = {
     {CALL(SOCKET, "socket"), .args = {ARG_FAMILY, ARG_SOCKET_TYPE, ARG_INT},
      .traits = FAST | NEW_FD},
@@ -31,10 +23,10 @@ static const struct syscall_info rows[] = {
      .writes = {SHAPED(LENGTH, 1, 2)}},
     {CALL(SETSOCKOPT, "setsockopt"), .args = {ARG_FD, ARG_INT, ARG_INT, ARG_POINTER, ARG_INT},
      .traits = FAST},
+    /* For two options this does not hold: see record/syscall_buffers.c. */
     {CALL(GETSOCKOPT, "getsockopt"),
-     .args = {ARG_FD, ARG_INT, ARG_COMMAND, ARG_POINTER, ARG_POINTER},
-     .writes = {{.shape = WRITE_LENGTH, .arg = 3, .count = 4, .flags = WRITE_ON_FAILURE}},
-     .commands = &getsockopt_commands},
+     .args = {ARG_FD, ARG_INT, ARG_INT, ARG_POINTER, ARG_POINTER},
+     .writes = {{.shape = WRITE_LENGTH, .arg = 3, .count = 4, .flags = WRITE_ON_FAILURE}}},
     {CALL(SENDTO, "sendto"),
      .args = {ARG_FD, ARG_DATA, ARG_SIZE, ARG_MESSAGE_FLAGS, ARG_SOCKADDR, ARG_INT},
      .traits = BLOCKS | FAST | SYSCALL_WRITES_DATA},

@@ -7,7 +7,7 @@
 
 #define USER_ADDRESSES (UINT64_C(1) << 48)
 /* Changing the watchpoints costs about as much as this many needless hits. */
-#define HITS_BEFORE_CHANGE 4096
+#define HITS_BEFORE_CHANGE 16
 
 enum record_kind {
     RECORD_TOUCH,

@@ -1,6 +1,5 @@
 #include "replay/activity/tasks.h"
 
-#include "model/scope.h"
 #include "model/syscall_names.h"
 #include "replay/activity/name_table.h"
 
@@ -9,6 +8,7 @@
 #include <linux/close_range.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -89,7 +89,8 @@ void tasks_forget_process(struct tasks *tasks, int32_t pid)
 
 void task_note_descriptor(struct task *task, int descriptor, struct span name)
 {
-    SCOPED(heap_free) char *text = name.size ? strndup((const char *)name.data, name.size) : NULL;
+    char storage[PATH_MAX];
+    const char *text = syscall_path_text(name, storage);
     if (descriptor == AT_FDCWD)
         name_table_set(task->directory, WORKING_DIRECTORY, text, false);
     else if (!name_table_get(task->descriptors, descriptor))
@@ -230,8 +231,8 @@ static void apply_exec(struct task *task, const struct activity *activity)
 {
     int path = syscall_find_arg(activity->call.info, ARG_PATH);
     struct span given = activity->call.pointees[path];
-    SCOPED(heap_free)
-    char *text = given.size ? strndup((const char *)given.data, given.size) : NULL;
+    char storage[PATH_MAX];
+    const char *text = syscall_path_text(given, storage);
     if (text || activity->names[path])
         name_program(task, text ? text : activity->names[path]);
     unshare_table(&task->descriptors);

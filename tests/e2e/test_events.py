@@ -18,8 +18,13 @@ PLAIN_RESULTS = {"read", "pread64", "write", "writev", "openat", "close", "dup",
 
 
 @pytest.fixture
-def activity(build, record):
-    return record(build("activity", "-O0", "-w", "-pthread"))
+def program(build):
+    return build("activity", "-O0", "-w", "-pthread")
+
+
+@pytest.fixture
+def activity(program, record):
+    return record(program)
 
 
 @pytest.fixture
@@ -28,7 +33,7 @@ def events(yore):
 
 
 def straced(folder, *argv):
-    """For each process in the order of their pids: (name, arguments, result, error) of each call."""
+    """For each process, by pid: (name, arguments, result, error) of each call."""
     folder.mkdir()
     run("strace", "-ff", "-q", "-s", "4096", "-o", folder.parent / "trace", *argv, cwd=folder)
     processes = []
@@ -62,9 +67,8 @@ def assert_agree(rows, processes):
                 assert ", ".join(map(str, row["args"])) == arguments.replace('"', "")
 
 
-def test_calls_agree_with_strace_across_processes(build, record, events, tmp_path):
+def test_calls_agree_with_strace_across_processes(program, record, events, tmp_path):
     require("strace")
-    program = build("activity", "-O0", "-w", "-pthread")
     assert_agree(events(record(program)), straced(tmp_path / "alone", program))
 
 
@@ -132,11 +136,13 @@ def test_execs_and_connects_give_arguments_and_addresses(activity, events):
 
 def test_sizes_and_top_add_up_the_transfers(activity, events, yore):
     (top,) = events(activity, "--view=top", "--path=data")
-    assert (top["reads"], top["read_bytes"], top["writes"], top["written_bytes"]) == (1, 1000, 10, 1000)
+    assert (top["reads"], top["read_bytes"]) == (1, 1000)
+    assert (top["writes"], top["written_bytes"]) == (10, 1000)
     (sizes,) = events(activity, "--view=sizes", "--path=*/data")
     assert sizes["buckets"] == [{"from": 64, "to": 127, "count": 10},
                                 {"from": 512, "to": 1023, "count": 1}]
-    assert re.search(r"64 \.\. +127 +10 #+\n", yore("events", activity, "--view=sizes", "--path=data").stdout)
+    table = yore("events", activity, "--view=sizes", "--path=data").stdout
+    assert re.search(r"64 \.\. +127 +10 #+\n", table)
 
 
 def test_a_printed_line_leads_to_the_state_that_printed_it(activity, events):
@@ -152,7 +158,8 @@ def test_filters_select_by_name_failure_path_time_and_process(activity, events):
     def names(*options):
         return [row["name"] for row in events(activity, "--no-positions", *options)]
 
-    assert names("--name", "rename,unl*", "--name=SIGUSR1") == ["rename", "unlink", "unlink", "SIGUSR1"]
+    assert names("--name", "rename,unl*", "--name=SIGUSR1") == [
+        "rename", "unlink", "unlink", "SIGUSR1"]
     assert names("--failed", "--path", "*/dir/*") == ["openat"]
     assert "clock_nanosleep" in names("--slower-than", "49ms")
     assert names("--slower-than", "10 min") == []
@@ -165,8 +172,8 @@ def test_filters_select_by_name_failure_path_time_and_process(activity, events):
         assert names(*stretch) == ["write"] * 5
 
 
-def test_a_call_that_blocks_across_segments_is_one_row(build, record, events):
-    recording = record(build("activity", "-O0", "-w", "-pthread"), "thread", options=["--interval", "5ms"])
+def test_a_call_that_blocks_across_segments_is_one_row(program, record, events):
+    recording = record(program, "thread", options=["--interval", "5ms"])
     read, write = events(recording, "--path=pipe")
     assert (read["name"], read["result"], read["args"][1]) == ("read", 4, "late")
     assert read["tid"] != write["tid"] and read["pid"] == write["pid"]
@@ -174,9 +181,20 @@ def test_a_call_that_blocks_across_segments_is_one_row(build, record, events):
     assert read["position"].split(":")[0] != write["position"].split(":")[0]
 
 
+def test_calls_too_dense_to_time_are_marked_and_still_all_there(record, events, yore, stub):
+    recording = record("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=5000", "status=none")
+    rows = events(recording, "--no-positions", "--view=io", "--path=/dev/*")
+    assert len(rows) == 10000 and all(row["timed"] for row in rows[:1000])
+    assert all(row["timed"] == (row["duration_ns"] > 0) for row in rows)
+    untimed = sum(not row["timed"] for row in rows)
+    assert untimed == 0 or stub == "on"
+    message = yore("events", recording, "--view=top", "--path=/dev/*").stderr
+    assert message.startswith(f"yore: {untimed:,} calls") if untimed else message == ""
+
+
 @pytest.mark.stub("on")
-def test_pages_come_once_in_the_order_first_touched(build, record, events):
-    recording = record(build("activity", "-O0", "-w", "-pthread"), "pages", options=["--interval", "5ms"])
+def test_pages_come_once_in_the_order_first_touched(program, record, events):
+    recording = record(program, "pages", options=["--interval", "5ms"])
     (*_, mapped) = events(recording, "--name=mmap")
     assert mapped["result"] == recording.stdout.strip()
     rows = [row for row in events(recording, "--view=pages")
@@ -201,10 +219,10 @@ def test_colour_is_for_terminals_and_a_closed_pipe_is_no_error(activity):
     run(YORE, "events", activity, "--view=errors", stdout=follower)
     assert b"\x1b[31m" in os.read(leader, 65536)
 
-    with started(YORE, "events", activity, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert process.stderr.read() == b""
-        assert process.wait() in (0, -signal.SIGPIPE)
+    with started(YORE, "events", activity, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        job.stdout.close()
+        assert job.stderr.read() == b""
+        assert job.wait() in (0, -signal.SIGPIPE)
 
 
 @pytest.mark.stub("on")

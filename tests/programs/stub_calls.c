@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
@@ -140,12 +141,25 @@ static void fifo(void)
     pthread_join(other, NULL);
 }
 
+static void connect_over_loopback(int ends[2])
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    ends[0] = socket(AF_INET, SOCK_STREAM, 0);
+    assert(bind(listener, &address, sizeof address) == 0 && listen(listener, 1) == 0);
+    getsockname(listener, &address, &(socklen_t){sizeof address});
+    assert(connect(ends[0], &address, sizeof address) == 0);
+    ends[1] = accept(listener, NULL, NULL);
+}
+
 static void bad_pointers(void)
 {
     char *page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char *end = page + PAGE;
     munmap(end, PAGE);
     int fd = warm_file();
+    int ends[2];
+    connect_over_loopback(ends);
     dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
     for (int i = 0; i < WARM; i++) {
         memset(page, 'a' + i, PAGE);
@@ -153,6 +167,7 @@ static void bad_pointers(void)
         assert(rename("/no/such/file", end) == -1);
         assert(pread(fd, end, 5, 0) == -1 && errno == EFAULT);
         assert(write(STDOUT_FILENO, end, 5) == 5);
+        assert(send(ends[0], "x", 1, 0) == 1 && recv(ends[1], end, 1, MSG_TRUNC) == 1);
         assert(uname((struct utsname *)(end - 100)) == -1 && errno == EFAULT);
         /* Replay checks the arguments, so it notices here if the partial write was not logged. */
         lseek(fd, end[-100] + end[-1], SEEK_SET);

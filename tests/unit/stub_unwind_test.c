@@ -145,7 +145,7 @@ static bool same(struct native_registers a, struct native_registers b)
 
 static union stub_page page_of(pid_t pid)
 {
-    union stub_page page;
+    union stub_page page = {0};
     struct tracee_memory memory;
     struct error err;
     assert_true(tracee_memory_open(&memory, pid, &err) &&

@@ -69,6 +69,8 @@ static uint64_t writable(UNUSED void *context, struct range range)
     return range_contains(all, range.start) ? range_size(range_intersect(range, all)) : 0;
 }
 
+static const struct syscall_memory own_memory = {read_own, write_own, writable, NULL};
+
 static void apply_to_shadow(UNUSED void *context, const struct event *event)
 {
     if (event->kind != EVENT_WRITE)
@@ -93,7 +95,6 @@ static void *holding(size_t slot, const void *data, size_t size)
 
 static int64_t check_call(long number, const uint64_t *args)
 {
-    static const struct syscall_memory memory = {read_own, write_own, writable, NULL};
     static uint8_t before[ARENA_BYTES];
     const struct syscall_info *info = arch_host()->syscall_by_number((uint64_t)number);
     memcpy(before, arena, ARENA_BYTES);
@@ -101,18 +102,18 @@ static int64_t check_call(long number, const uint64_t *args)
     memset(scratch, ~POISON, 4 * ARENA_BYTES);
 
     struct syscall_call call = {0};
-    syscall_call_begin(&call, info, args, &memory);
+    syscall_call_begin(&call, info, args, &own_memory);
     assert_true(call.described);
     uint64_t given[SYSCALL_ARG_COUNT];
     memcpy(given, args, sizeof given);
     bool redirected = redirecting && call.may_block && syscall_call_scratch_size(&call) &&
-                      syscall_call_redirect(&call, (vaddr)scratch, &memory, given);
+                      syscall_call_redirect(&call, (vaddr)scratch, &own_memory, given);
     int64_t result = syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
     result = result == -1 ? -errno : result;
     if (redirected && memcmp(before, arena, ARENA_BYTES) != 0)
         fail_msg("%s wrote past its scratch buffer", info->name);
-    assert_true(
-        syscall_call_finish(&call, result, &memory, &(struct event_sink){apply_to_shadow, NULL}));
+    assert_true(syscall_call_finish(&call, result, &own_memory,
+                                    &(struct event_sink){apply_to_shadow, NULL}));
     syscall_call_deinit(&call);
 
     for (size_t i = 0; i < ARENA_BYTES; i++) {
@@ -414,6 +415,24 @@ static void failures_log_what_they_leave_behind(UNUSED void **state)
     CHECK(read, ends[0], end - PAGE_BYTES - 200, sizeof zeros);
 }
 
+static void what_others_change_during_a_wait_survives_the_copying_back(UNUSED void **state)
+{
+    struct pollfd watched[] = {{file_with_text(), POLLIN, 0}, {-1, 0, 0}};
+    struct pollfd *set = holding(0, watched, sizeof watched);
+    struct event_sink sink = {apply_to_shadow, NULL};
+    struct syscall_call call = {0};
+    uint64_t args[SYSCALL_ARG_COUNT] = {(vaddr)set, COUNT_OF(watched)};
+    syscall_call_begin(&call, syscall_by_id(SYSCALL_PPOLL), args, &own_memory);
+    assert_true(syscall_call_redirect(&call, (vaddr)scratch, &own_memory, args));
+    syscall_call_blocked(&call, &own_memory, &sink);
+    set[1].fd = 77;
+    assert_true(syscall_call_finish(&call, syscall(SYS_ppoll, args[0], args[1], 0, 0, 0),
+                                    &own_memory, &sink));
+    assert_int_equal(set[0].revents, POLLIN);
+    assert_int_equal(set[1].fd, 77);
+    syscall_call_deinit(&call);
+}
+
 static void every_id_has_a_row_and_a_number(UNUSED void **state)
 {
     bool numbered[SYSCALL_ID_COUNT] = {0};
@@ -428,13 +447,12 @@ static void every_id_has_a_row_and_a_number(UNUSED void **state)
 
 static void unknown_calls_and_requests_are_not_described(UNUSED void **state)
 {
-    static const struct syscall_memory memory = {read_own, write_own, writable, NULL};
     struct syscall_call call = {0};
     syscall_call_begin(&call, arch_host()->syscall_by_number(999), (uint64_t[SYSCALL_ARG_COUNT]){0},
-                       &memory);
+                       &own_memory);
     assert_true(!call.described && call.may_block);
     syscall_call_begin(&call, syscall_by_id(SYSCALL_IOCTL),
-                       (uint64_t[SYSCALL_ARG_COUNT]){0, _IOR('y', 1, int)}, &memory);
+                       (uint64_t[SYSCALL_ARG_COUNT]){0, _IOR('y', 1, int)}, &own_memory);
     assert_true(!call.described && call.may_block);
     syscall_call_deinit(&call);
 }
@@ -448,6 +466,7 @@ int main(void)
     mprotect(arena + ARENA_BYTES, PAGE_BYTES, PROT_NONE);
 
     const struct CMUnitTest table[] = {
+        cmocka_unit_test(what_others_change_during_a_wait_survives_the_copying_back),
         cmocka_unit_test(every_id_has_a_row_and_a_number),
         cmocka_unit_test(unknown_calls_and_requests_are_not_described),
     };

@@ -69,9 +69,14 @@ static bool is_small(const struct stub_rule *rule, const uint64_t *args)
     return rule->size_arg != STUB_NO_ARG && args[rule->size_arg] <= ATOMIC_BYTES;
 }
 
+static uint64_t message_flags(const struct stub_rule *rule, const uint64_t *args)
+{
+    return rule->message_flags_arg == STUB_NO_ARG ? 0 : args[rule->message_flags_arg];
+}
+
 static bool stream_is_ready(const struct stub_rule *rule, const uint64_t *args)
 {
-    uint64_t flags = rule->message_flags_arg == STUB_NO_ARG ? 0 : args[rule->message_flags_arg];
+    uint64_t flags = message_flags(rule, args);
     if (flags & MSG_DONTWAIT)
         return true;
     int64_t status = stub_ask_kernel(SYS_fcntl, args[0], F_GETFL, 0, 0);
@@ -108,6 +113,17 @@ static bool may_change_file(const struct stub_rule *rule, const uint64_t *args)
     return !rule->data || kind_of((uint32_t)args[0]) == DESCRIPTOR_FILE;
 }
 
+/* Strings are noted after the call, by when readlink(path, path, size) has replaced its own. */
+static bool overwrites_its_string(const struct stub_rule *rule, const uint64_t *args)
+{
+    struct range output =
+        range_at(args[rule->writes[0].arg], stub_capacity(&rule->writes[0], args));
+    for (unsigned i = 0; rule->strings >> i; i++)
+        if ((rule->strings >> i & 1) && range_contains(output, args[i]))
+            return true;
+    return false;
+}
+
 const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT])
 {
     const struct stub_rule *rule = find_rule(number, args);
@@ -118,6 +134,9 @@ const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_
     if (rule->null_arg != STUB_NO_ARG && args[rule->null_arg] != 0)
         return NULL;
     if (rule->data == ARG_DATA_IOVEC && stub_is_standard_stream(args[0]))
+        return NULL;
+    /* With MSG_TRUNC, success does not prove that the buffer exists. */
+    if ((message_flags(rule, args) & MSG_TRUNC) || overwrites_its_string(rule, args))
         return NULL;
     if (number == SYS_getrandom && !is_small(rule, args))
         return NULL;

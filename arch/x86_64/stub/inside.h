@@ -24,6 +24,14 @@ static inline bool stub_is_standard_stream(uint64_t descriptor)
     return (uint32_t)descriptor == 1 || (uint32_t)descriptor == 2;
 }
 
+/* The most that the kernel may write there. */
+static inline uint64_t stub_capacity(const struct syscall_write *write, const uint64_t *args)
+{
+    if (write->shape == WRITE_NONE || !args[write->arg])
+        return 0;
+    return write->bytes + min_u64(args[write->count], UINT32_MAX) * write->unit;
+}
+
 /* entry.S */
 
 /* Makes the program's own call, and moves on to STUB_RETURNED. */

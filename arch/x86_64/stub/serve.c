@@ -122,18 +122,11 @@ static bool begins_as_binary(vaddr start, size_t size)
     return zeros != 0;
 }
 
-static uint64_t capacity_of(const struct syscall_write *write, const uint64_t *args)
-{
-    if (write->shape == WRITE_NONE || !args[write->arg])
-        return 0;
-    return write->bytes + min_u64(args[write->count], UINT32_MAX) * write->unit;
-}
-
 static uint64_t room_needed(const struct stub_rule *rule, const uint64_t *args)
 {
     /* No row has more than two strings and two buffers. */
     uint64_t room = 6 * (sizeof(struct stub_item) + 8) + sizeof(struct stub_syscall);
-    room += capacity_of(&rule->writes[0], args) + capacity_of(&rule->writes[1], args);
+    room += stub_capacity(&rule->writes[0], args) + stub_capacity(&rule->writes[1], args);
     room += rule->strings ? 2 * PATH_MAX : 0;
     if (rule->data == ARG_DATA && stub_is_standard_stream(args[0]))
         room += min_u64(args[2], UINT32_MAX);
@@ -159,7 +152,7 @@ static size_t written_size(const struct stub_rule *rule, const struct syscall_wr
                            const uint64_t *args, int64_t result)
 {
     vaddr start = args[write->arg];
-    uint64_t capacity = capacity_of(write, args);
+    uint64_t capacity = stub_capacity(write, args);
     if (syscall_failed(result))
         return result == -EFAULT || (write->flags & WRITE_ON_FAILURE)
                    ? readable_size(start, capacity)
