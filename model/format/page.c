@@ -12,6 +12,8 @@
 #define CHAIN_LINKS_MAX 24
 /* With more changes than this, a difference saves too little to be worth its link. */
 #define CHANGED_WORDS_MAX (PAGE_WORDS * 3 / 4)
+/* As a base: a page of zeros. No chunk lies there. */
+#define ZERO_BASE ((location)1)
 #define REMEMBERED_PAGES_MAX ((112 << 20) / PAGE_BYTES)
 
 /*
@@ -83,7 +85,7 @@ static bool read_chain(struct volume *volume, location at, uint8_t *out, struct 
 {
     location differences[CHAIN_LINKS_MAX];
     size_t links = 0;
-    for (;;) {
+    while (at != ZERO_BASE) {
         location base;
         if (!volume_read(volume, &at, &base, sizeof base, err))
             return false;
@@ -94,7 +96,9 @@ static bool read_chain(struct volume *volume, location at, uint8_t *out, struct 
         differences[links++] = at;
         at = base;
     }
-    if (!volume_read(volume, &at, out, PAGE_BYTES, err))
+    if (at == ZERO_BASE)
+        memset(out, 0, PAGE_BYTES);
+    else if (!volume_read(volume, &at, out, PAGE_BYTES, err))
         return false;
     while (links)
         if (!apply_difference(volume, differences[--links], out, err))
@@ -136,9 +140,21 @@ void page_writer_begin_volume(struct page_writer *writer, struct volume_writer *
     map_deinit(&writer->by_hash);
 }
 
-/* Returns the size of the encoding, or 0 if it does not pay. */
+/* Whether it looks like a table of 32-bit numbers, which planes suit better than plain bytes. */
+static bool holds_numbers(const page_word *words)
+{
+    const size_t stride = 16;
+    size_t alike = 0;
+    for (const page_word *at = words; at < words + PAGE_WORDS; at += stride) {
+        bool same_top_byte = ((at[0] ^ at[1]) | (at[1] ^ at[2])) >> 24 == 0;
+        alike += at[0] && at[1] && at[0] != at[1] && same_top_byte;
+    }
+    return alike >= PAGE_WORDS / stride / 4;
+}
+
+/* Returns the size of the encoding, or 0 if more than `limit` words differ. */
 static size_t find_difference(const struct remembered_page *base, const page_word *words,
-                              struct difference *out)
+                              size_t limit, struct difference *out)
 {
     uint32_t changed[PAGE_WORDS + 1];
     size_t count = 0;
@@ -156,7 +172,7 @@ static size_t find_difference(const struct remembered_page *base, const page_wor
         }
         out->masks[i] = mask;
     }
-    if (count > CHANGED_WORDS_MAX)
+    if (count > limit)
         return 0;
     for (size_t plane = 0; plane < sizeof(uint32_t); plane++)
         for (size_t i = 0; i < count; i++)
@@ -215,7 +231,13 @@ bool page_writer_put(struct page_writer *writer, const void *content, uint64_t p
     struct difference difference;
     size_t size = 0;
     if (base && base->links < CHAIN_LINKS_MAX)
-        size = find_difference(base, content, &difference);
+        size = find_difference(base, content, CHANGED_WORDS_MAX, &difference);
+    unsigned links = size ? base->links + 1 : 0;
+    static const struct remembered_page zeros = {.stored.at = ZERO_BASE};
+    if (!size && holds_numbers(content)) {
+        size = find_difference(&zeros, content, PAGE_WORDS, &difference);
+        links = 1;
+    }
 
     struct blob blob;
     page->at = volume_writer_end(writer->volume);
@@ -225,6 +247,5 @@ bool page_writer_put(struct page_writer *writer, const void *content, uint64_t p
         return false;
 
     /* Most pages are written once. Those would only push out the ones that keep changing. */
-    return !previous_hash || remember(writer, base, content, *page, size ? base->links + 1 : 0) ||
-           error_no_memory(err);
+    return !previous_hash || remember(writer, base, content, *page, links) || error_no_memory(err);
 }

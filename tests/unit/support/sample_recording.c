@@ -58,6 +58,8 @@ static void change_page(struct actor *actor, uint64_t *seed)
         memset(bytes, (int)how, PAGE_BYTES);
     else if (how == 4)
         memmove(bytes, actor->memory[1], PAGE_BYTES);
+    for (uint32_t at = 0; how == 5 && at < PAGE_BYTES; at += sizeof at)
+        memcpy(bytes + at, &at, sizeof at);
     for (uint64_t i = 6; i < how; i += 4)
         bytes[sample_random(seed) % PAGE_BYTES] = (uint8_t)sample_random(seed);
     actor->now.stored[page] = actor->now.written[page] = true;
