@@ -21,6 +21,7 @@ struct unit {
     const struct die *root;
     uint64_t offset;
     uint16_t version;
+    uint16_t offset_size;
 };
 
 struct die {
@@ -93,6 +94,9 @@ struct location_list {
 
 /* An empty list if the attribute is absent. */
 struct location_list die_locations(const struct die *die, uint16_t attribute);
+
+/* SLEB128, extended to 64 bits. */
+uint64_t cursor_signed_varint(struct cursor *cursor);
 
 struct line_row {
     vaddr address;

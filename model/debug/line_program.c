@@ -38,19 +38,6 @@ bool line_program_init(struct line_program *program, struct span table)
            program->version <= 5;
 }
 
-static uint64_t signed_varint(struct cursor *cursor)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 63; shift += 7) {
-        uint8_t byte = cursor_u8(cursor);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return byte & 0x40 ? value | UINT64_MAX << (shift + 7) : value;
-    }
-    cursor->failed = true;
-    return 0;
-}
-
 static void advance_as_special(struct line_program *program, uint8_t opcode)
 {
     program->row.address += (uint64_t)((opcode - program->opcode_base) / program->line_range) *
@@ -86,7 +73,7 @@ static bool run_opcode(struct line_program *program, uint8_t opcode)
         row->address += cursor_varint(&program->code) * program->instruction_size;
         break;
     case DW_LNS_advance_line:
-        row->line += (uint32_t)signed_varint(&program->code);
+        row->line += (uint32_t)cursor_signed_varint(&program->code);
         break;
     case DW_LNS_set_file:
         row->file = (uint32_t)cursor_varint(&program->code);

@@ -116,12 +116,12 @@ static void read_pieces(const struct machine *machine, struct program program, s
         out->state = VALUE_OPTIMIZED_OUT;
 }
 
-/* Branches are numbered across the whole program, and bit pieces would shift what follows. */
+/* Branches are numbered across the whole program. */
 static bool pieces_are_simple(struct program program)
 {
     for (size_t i = 0; i < program.count; i++) {
         uint8_t code = program.operations[i].code;
-        if (code == DW_OP_bit_piece || code == DW_OP_bra || code == DW_OP_skip)
+        if (code == DW_OP_bra || code == DW_OP_skip)
             return false;
     }
     return true;

@@ -53,8 +53,8 @@ static struct cfi_rule convert_rule(struct dwarf *dwarf, const Dwarf_Regtable_En
         entry->dw_value_type == DW_EXPR_VAL_EXPRESSION) {
         rule.kind =
             entry->dw_value_type == DW_EXPR_EXPRESSION ? CFI_AT_EXPRESSION : CFI_IS_EXPRESSION;
-        rule.program =
-            program_from_bytes(dwarf, entry->dw_block_ptr, entry->dw_offset_or_block_len);
+        rule.program = program_from_bytes(
+            dwarf, NULL, (struct span){entry->dw_block_ptr, entry->dw_offset_or_block_len});
     } else if (entry->dw_value_type == DW_EXPR_VAL_OFFSET) {
         rule.kind = CFI_IS_OFFSET;
     } else if (entry->dw_regnum == DW_FRAME_SAME_VAL) {

@@ -158,10 +158,25 @@ bool die_address(const struct die *die, uint16_t attribute, vaddr *out)
     return true;
 }
 
+bool die_indexed_address(const struct die *die, uint64_t index, vaddr *out)
+{
+    Dwarf_Addr address = 0;
+    if (!die || dwarf_debug_addr_index_to_addr(die_state(die)->handle, index, &address,
+                                               &die->unit->dwarf->error) != DW_DLV_OK)
+        return false;
+    *out = address;
+    return true;
+}
+
 struct span die_block(const struct die *die, uint16_t attribute)
 {
     SCOPED(attribute_close) struct attribute found = attribute_open(die, attribute);
     Dwarf_Block *block = NULL;
+    Dwarf_Unsigned size = 0;
+    Dwarf_Ptr data = NULL;
+    if (found.form == DW_FORM_exprloc &&
+        dwarf_formexprloc(found.handle, &size, &data, found.error) == DW_DLV_OK)
+        return (struct span){data, size};
     if (!found.handle || dwarf_formblock(found.handle, &block, found.error) != DW_DLV_OK)
         return (struct span){0};
     struct span bytes = {block->bl_data, block->bl_len};

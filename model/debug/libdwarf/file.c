@@ -7,7 +7,9 @@
 static bool is_for_libdwarf(const struct elf_file *file, const struct elf_section *section)
 {
     /* A second section of one name would make libdwarf refuse the whole file. */
-    return (strncmp(section->name, ".debug_", 7) == 0 || strcmp(section->name, ".eh_frame") == 0) &&
+    return strcmp(section->name, ".debug_rnglists") != 0 &&
+           strcmp(section->name, ".debug_loclists") != 0 &&
+           (strncmp(section->name, ".debug_", 7) == 0 || strcmp(section->name, ".eh_frame") == 0) &&
            elf_file_section(file, section->name) == section;
 }
 
@@ -101,8 +103,9 @@ static void load_units(struct dwarf *dwarf, bool in_info)
     Dwarf_Unsigned next = 0;
     Dwarf_Half version = 0;
     Dwarf_Half kind = 0;
-    while (dwarf_next_cu_header_d(dwarf->handle, in_info, NULL, &version, NULL, NULL, NULL, NULL,
-                                  NULL, NULL, &next, &kind, &dwarf->error) == DW_DLV_OK &&
+    Dwarf_Half offset_size = 0;
+    while (dwarf_next_cu_header_d(dwarf->handle, in_info, NULL, &version, NULL, NULL, &offset_size,
+                                  NULL, NULL, NULL, &next, &kind, &dwarf->error) == DW_DLV_OK &&
            next > offset) {
         struct unit_state *state = pool_zeroed(&dwarf->pool, sizeof *state);
         Dwarf_Die root = NULL;
@@ -110,7 +113,8 @@ static void load_units(struct dwarf *dwarf, bool in_info)
             dwarf_siblingof_b(dwarf->handle, NULL, in_info, &root, &dwarf->error) == DW_DLV_OK) {
             state->unit = (struct unit){.dwarf = dwarf,
                                         .offset = offset | (in_info ? 0 : OFFSET_IN_TYPES),
-                                        .version = version};
+                                        .version = version,
+                                        .offset_size = offset_size};
             state->unit.root = die_intern(dwarf, &state->unit, root);
             if (state->unit.root && !VEC_PUSH(&dwarf->units, &state->unit))
                 return;

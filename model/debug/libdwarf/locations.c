@@ -1,9 +1,10 @@
-/* Decodes DWARF expressions and lists of them. */
+/* Decodes DWARF expressions. libdwarf does that only for lists that it has read itself. */
 #include "model/debug/libdwarf/private.h"
 
 #include "model/scope.h"
 
 #define BRANCH_BYTES 3
+#define OPERATIONS_MAX 512
 
 struct cached_locations {
     struct cached_locations *next;
@@ -11,24 +12,100 @@ struct cached_locations {
     struct location_list list;
 };
 
-/* libdwarf passes blocks as pointers held in integers. */
-static const uint8_t *block_operand(uint64_t operand)
+uint64_t cursor_signed_varint(struct cursor *cursor)
 {
-    return (const uint8_t *)(uintptr_t)operand; // NOLINT(performance-no-int-to-ptr)
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = cursor_u8(cursor);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80))
+            return (byte & 0x40) && shift + 7 < 64 ? value | UINT64_MAX << (shift + 7) : value;
+    }
+    cursor->failed = true;
+    return 0;
+}
+
+static bool has_no_operands(uint8_t code)
+{
+    return code == DW_OP_deref || (code >= DW_OP_dup && code <= DW_OP_reg31) || code == DW_OP_nop ||
+           code == DW_OP_form_tls_address || code == DW_OP_GNU_push_tls_address ||
+           code == DW_OP_call_frame_cfa || code == DW_OP_stack_value;
+}
+
+/* An operation that we do not know ends the decoding, with the code 0. */
+static struct operation read_operation(struct cursor *cursor)
+{
+    struct operation operation = {.code = cursor_u8(cursor)};
+    switch (operation.code) {
+    case DW_OP_const1u:
+    case DW_OP_pick:
+    case DW_OP_deref_size:
+        operation.first = cursor_u8(cursor);
+        break;
+    case DW_OP_const1s:
+        operation.first = (uint64_t)(int8_t)cursor_u8(cursor);
+        break;
+    case DW_OP_const2u:
+        operation.first = cursor_u16(cursor);
+        break;
+    case DW_OP_const2s:
+    case DW_OP_skip:
+    case DW_OP_bra:
+        operation.first = (uint64_t)(int16_t)cursor_u16(cursor);
+        break;
+    case DW_OP_const4u:
+        operation.first = cursor_u32(cursor);
+        break;
+    case DW_OP_const4s:
+        operation.first = (uint64_t)(int32_t)cursor_u32(cursor);
+        break;
+    case DW_OP_addr:
+    case DW_OP_const8u:
+    case DW_OP_const8s:
+        operation.first = cursor_u64(cursor);
+        break;
+    case DW_OP_constu:
+    case DW_OP_plus_uconst:
+    case DW_OP_regx:
+    case DW_OP_piece:
+    case DW_OP_addrx:
+    case DW_OP_constx:
+    case DW_OP_convert:
+    case DW_OP_GNU_addr_index:
+    case DW_OP_GNU_const_index:
+    case DW_OP_GNU_convert:
+        operation.first = cursor_varint(cursor);
+        break;
+    case DW_OP_consts:
+    case DW_OP_fbreg:
+    case DW_OP_breg0 ... DW_OP_breg31:
+        operation.first = cursor_signed_varint(cursor);
+        break;
+    case DW_OP_bregx:
+        operation.first = cursor_varint(cursor);
+        operation.second = cursor_signed_varint(cursor);
+        break;
+    case DW_OP_implicit_value:
+    case DW_OP_entry_value:
+    case DW_OP_GNU_entry_value:
+        operation.first = cursor_varint(cursor);
+        operation.bytes = cursor_take(cursor, operation.first);
+        break;
+    default:
+        cursor->failed |= !has_no_operands(operation.code);
+    }
+    return cursor->failed ? (struct operation){0} : operation;
 }
 
 static struct operation indexed_operation(const struct die *die, uint8_t code, uint64_t index)
 {
-    Dwarf_Addr address = 0;
-    if (!die || dwarf_debug_addr_index_to_addr(die_state(die)->handle, index, &address,
-                                               &die->unit->dwarf->error) != DW_DLV_OK)
-        return (struct operation){0};
-    return (struct operation){.code = code, .first = address};
+    struct operation operation = {.code = code};
+    return die_indexed_address(die, index, &operation.first) ? operation : (struct operation){0};
 }
 
 static struct operation entry_value_operation(struct operation raw)
 {
-    const uint8_t *inner = block_operand(raw.second);
+    const uint8_t *inner = raw.bytes;
     if (raw.first != 1 || inner[0] < DW_OP_reg0 || inner[0] > DW_OP_reg31)
         return (struct operation){0};
     return (struct operation){.code = DW_OP_entry_value, .first = inner[0] - DW_OP_reg0};
@@ -66,88 +143,69 @@ static struct operation simplify(const struct die *die, struct operation raw)
         return convert_operation(die, raw.first);
     case DW_OP_GNU_push_tls_address:
         return (struct operation){.code = DW_OP_form_tls_address};
-    case DW_OP_implicit_value:
-        raw.bytes = block_operand(raw.second);
-        return raw;
+
     default:
         return raw;
     }
 }
 
-/* A forward branch that lands on no operation goes to the end. */
-static void resolve_branches(struct operation *operations, const uint64_t *offsets, size_t count)
+/* A branch that lands neither on an operation nor at the end is made invalid. */
+static void resolve_branches(struct operation *operations, const uint64_t *offsets, size_t count,
+                             uint64_t size)
 {
     for (size_t i = 0; i < count; i++) {
         if (operations[i].code != DW_OP_skip && operations[i].code != DW_OP_bra)
             continue;
-        uint64_t target = offsets[i] + BRANCH_BYTES + (uint64_t)(int16_t)operations[i].first;
+        uint64_t target = offsets[i] + BRANCH_BYTES + operations[i].first;
         size_t index = 0;
         while (index < count && offsets[index] != target)
             index++;
         operations[i].first = index;
+        if (index == count && target != size)
+            operations[i].code = 0;
     }
 }
 
-static struct program read_program(struct dwarf *dwarf, const struct die *die,
-                                   Dwarf_Locdesc_c description, size_t count)
+struct program program_from_bytes(struct dwarf *dwarf, const struct die *die, struct span bytes)
 {
-    struct operation *operations = pool_zeroed(&dwarf->pool, count * sizeof *operations);
-    SCOPED(heap_free) uint64_t *offsets = calloc(count + 1, sizeof *offsets);
-    if (!operations || !offsets)
-        return (struct program){0};
-    for (size_t i = 0; i < count; i++) {
-        Dwarf_Small code = 0;
-        Dwarf_Unsigned operands[3] = {0};
-        Dwarf_Unsigned offset = 0;
-        if (dwarf_get_location_op_value_c(description, i, &code, &operands[0], &operands[1],
-                                          &operands[2], &offset, &dwarf->error) != DW_DLV_OK)
+    struct operation operations[OPERATIONS_MAX];
+    uint64_t offsets[OPERATIONS_MAX];
+    size_t count = 0;
+    struct cursor cursor = cursor_over(bytes);
+    for (; cursor.left > 0 && !cursor.failed; count++) {
+        if (count == OPERATIONS_MAX)
             return (struct program){0};
-        operations[i] = simplify(die, (struct operation){code, operands[0], operands[1], NULL});
-        offsets[i] = offset;
+        offsets[count] = bytes.size - cursor.left;
+        operations[count] = simplify(die, read_operation(&cursor));
     }
-    resolve_branches(operations, offsets, count);
-    return (struct program){operations, count};
-}
-
-/* False for an entry that describes no location. */
-static bool read_entry(struct dwarf *dwarf, const struct die *die, Dwarf_Loc_Head_c head,
-                       size_t index, struct location_entry *out, bool *everywhere)
-{
-    Dwarf_Small kind = 0;
-    Dwarf_Small source = 0;
-    Dwarf_Unsigned ignored[4];
-    Dwarf_Bool unavailable = false;
-    Dwarf_Addr start = 0;
-    Dwarf_Addr end = 0;
-    Dwarf_Unsigned count = 0;
-    Dwarf_Locdesc_c description = NULL;
-    if (dwarf_get_locdesc_entry_d(head, index, &kind, &ignored[0], &ignored[1], &unavailable,
-                                  &start, &end, &count, &description, &source, &ignored[2],
-                                  &ignored[3], &dwarf->error) != DW_DLV_OK ||
-        unavailable || count == 0)
-        return false;
-    *everywhere = source == DW_LKIND_expression;
-    out->range = *everywhere || kind == DW_LLE_default_location ? (struct range){0, UINT64_MAX}
-                                                                : (struct range){start, end};
-    out->program = read_program(dwarf, die, description, count);
-    return true;
+    /* What follows an unknown operation could change the meaning of all before it. */
+    if (cursor.failed)
+        return (struct program){0};
+    resolve_branches(operations, offsets, count, bytes.size);
+    const struct operation *kept = pool_copy(&dwarf->pool, operations, count * sizeof *kept);
+    return (struct program){kept, kept ? count : 0};
 }
 
 static struct location_list read_list(const struct die *die, uint16_t name)
 {
     struct dwarf *dwarf = die->unit->dwarf;
     SCOPED(attribute_close) struct attribute attribute = attribute_open(die, name);
-    Dwarf_Loc_Head_c head = NULL;
-    Dwarf_Unsigned count = 0;
-    if (!attribute.handle ||
-        dwarf_get_loclist_c(attribute.handle, &head, &count, attribute.error) != DW_DLV_OK)
-        return (struct location_list){0};
-    struct location_entry *entries = pool_zeroed(&dwarf->pool, count * sizeof *entries);
-    struct location_list list = {.entries = entries};
-    for (size_t i = 0; entries && i < count; i++)
-        list.count += read_entry(dwarf, die, head, i, &entries[list.count], &list.everywhere);
-    dwarf_loc_head_c_dealloc(head);
-    return list;
+    SCOPED(vec_deinit) VEC(struct location_entry) entries = {0};
+    struct location_entry entry = {.range = {0, UINT64_MAX}};
+    struct span bytes = die_block(die, name);
+    bool everywhere = bytes.data != NULL;
+    struct list_reader reader = {.cursor = {.failed = true}, .die = die};
+    if (attribute.handle && !everywhere)
+        reader = list_open(die, &attribute, true);
+    for (bool more = everywhere || list_next(&reader, &entry.range, &bytes); more;
+         more = list_next(&reader, &entry.range, &bytes)) {
+        entry.program = program_from_bytes(dwarf, die, bytes);
+        if (!VEC_PUSH(&entries, entry))
+            break;
+    }
+    const struct location_entry *kept =
+        pool_copy(&dwarf->pool, entries.items, entries.count * sizeof entry);
+    return (struct location_list){kept, kept ? entries.count : 0, everywhere};
 }
 
 struct location_list die_locations(const struct die *die, uint16_t attribute)
@@ -163,18 +221,4 @@ struct location_list die_locations(const struct die *die, uint16_t attribute)
     if (kept)
         state->locations = kept;
     return fresh.list;
-}
-
-struct program program_from_bytes(struct dwarf *dwarf, void *bytes, size_t size)
-{
-    Dwarf_Loc_Head_c head = NULL;
-    Dwarf_Unsigned count = 0;
-    if (dwarf_loclist_from_expr_c(dwarf->handle, bytes, size, sizeof(vaddr), 4, 4, &head, &count,
-                                  &dwarf->error) != DW_DLV_OK)
-        return (struct program){0};
-    struct location_entry entry = {0};
-    bool everywhere;
-    read_entry(dwarf, NULL, head, 0, &entry, &everywhere);
-    dwarf_loc_head_c_dealloc(head);
-    return entry.program;
 }

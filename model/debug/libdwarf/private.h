@@ -75,5 +75,18 @@ void attribute_close(struct attribute *attribute);
 /* Takes over `handle`. A NULL `unit` is looked up. */
 const struct die *die_intern(struct dwarf *dwarf, struct unit *unit, Dwarf_Die handle);
 const struct die *die_at(struct dwarf *dwarf, uint64_t offset);
-/* An expression of CFI, which belongs to no DIE. */
-struct program program_from_bytes(struct dwarf *dwarf, void *bytes, size_t size);
+bool die_indexed_address(const struct die *die, uint64_t index, vaddr *out);
+/* `die` is NULL for an expression of CFI. */
+struct program program_from_bytes(struct dwarf *dwarf, const struct die *die, struct span bytes);
+
+struct list_reader {
+    const struct die *die;
+    bool of_locations;
+    vaddr base;
+    struct cursor cursor;
+};
+
+struct list_reader list_open(const struct die *die, const struct attribute *attribute,
+                             bool of_locations);
+/* Sets *expression only in a list of locations. False at the end. */
+bool list_next(struct list_reader *reader, struct range *range, struct span *expression);
