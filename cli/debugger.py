@@ -2,6 +2,7 @@
 
 import glob
 import importlib
+import re
 import sys
 
 import gdb
@@ -23,21 +24,27 @@ class YoreJumped(gdb.Command):
 
 
 class YoreCalls:
-    """Ends a scratch copy once GDB is idle, for the commands that have no hook, such as MI's."""
+    """Ends a scratch copy once GDB is idle, for the commands that have no hook."""
 
     def __init__(self):
         self.running = 0
+        self.called = False
+        # MI has no prompt event. Elsewhere GDB may exit with a posted event unrun, and then crash.
+        with open("/proc/self/cmdline", "rb") as arguments:
+            self.posts = re.search(rb"\0--?i\w*[=\0]mi", arguments.read())
         gdb.events.inferior_call.connect(self.note)
+        gdb.events.before_prompt.connect(self.discard)
 
     def note(self, event):
-        if isinstance(event, gdb.InferiorCallPreEvent):
-            self.running += 1
-        else:
-            self.running -= 1
+        self.called = True
+        self.running += 1 if isinstance(event, gdb.InferiorCallPreEvent) else -1
+        if self.posts and not self.running:
             gdb.post_event(self.discard)
 
     def discard(self):
-        if not self.running and gdb.selected_thread() and gdb.selected_thread().is_stopped():
+        thread = gdb.selected_thread()
+        if self.called and not self.running and thread and thread.is_stopped():
+            self.called = False
             gdb.execute("yore-discard")
 
 

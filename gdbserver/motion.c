@@ -1,6 +1,7 @@
 /* Resuming, in either direction. */
 #include "gdbserver/session.h"
 
+#include "model/abi.h"
 #include "model/scope.h"
 
 static bool is_interrupted(void *context)
@@ -90,7 +91,9 @@ static void run_call(struct session *session, struct motion motion)
         motion.only_tid = session->scratch.tid;
     if (!move(session, motion, &stop, &err)) {
         session_say(session, "%s", err.message);
-        stop_reply_halted(session, session->scratch.tid);
+        int32_t tid = session->scratch.tid;
+        scratch_discard(session);
+        stop_reply_halted(session, tid);
         return;
     }
     scratch_after_motion(session);
@@ -138,6 +141,22 @@ static bool retake_lone_step(struct session *session, const struct motion *motio
     return session->target->ops->seek(session->target, origin, err);
 }
 
+/*
+ * Where the CPU traps before an access, GDB expects the stop there too, in either direction, and
+ * takes the step over the access itself. The kernel's writes get the same treatment.
+ */
+static bool stop_short_of_access(struct session *session, const struct motion *motion,
+                                 const struct stop *stop, struct error *err)
+{
+    if (stop->reason != STOP_WATCHPOINT || !session_view(session)->arch->abi->traps_before_access)
+        return true;
+    struct motion back = {.direction = motion->direction == FORWARD ? BACKWARD : FORWARD,
+                          .step_tid = stop->tid,
+                          .only_tid = stop->tid};
+    struct stop ignored;
+    return session->target->ops->move(session->target, &back, &ignored, err);
+}
+
 static void report_stop(struct session *session, const struct motion *motion)
 {
     struct stop *stop = &session->stop;
@@ -165,7 +184,8 @@ static void run_recording(struct session *session, const struct motion *motion)
     struct stop stop = {.reason = STOP_INTERRUPTED, .tid = session->stop.tid};
     /* Ctrl-C may have come between two of the many steps that one command takes. */
     if (!is_interrupted(session) &&
-        (!retake_lone_step(session, motion, &err) || !move(session, *motion, &stop, &err))) {
+        (!retake_lone_step(session, motion, &err) || !move(session, *motion, &stop, &err) ||
+         !stop_short_of_access(session, motion, &stop, &err))) {
         session_say(session, "%s", err.message);
         stop_after_jump(session);
         halt(session, motion);

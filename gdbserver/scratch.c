@@ -1,5 +1,5 @@
 /*
- * Writes, which go to a scratch copy of the present.
+ * The life of the scratch copy of the present, to which all writes go.
  *
  * The protocol has no notion of a function call. GDB lowers the stack pointer, sets the pc,
  * resumes, and afterwards puts all registers back; so that is what we look for. Any other write is
@@ -8,7 +8,6 @@
 #include "gdbserver/session.h"
 
 #include "model/abi.h"
-#include "model/scope.h"
 
 #define ASSIGNMENTS_MAX 65536
 
@@ -169,78 +168,40 @@ void scratch_after_motion(struct session *session)
 }
 
 /* Writes during and between the calls of one expression are GDB's own. */
-static bool note_assignment(struct scratch *scratch, vaddr address, struct buffer *bytes)
+static bool note_assignment(struct scratch *scratch, vaddr address, struct span bytes)
 {
     if (scratch->has_run)
         return true;
-    if (scratch->assignments.count == ASSIGNMENTS_MAX ||
-        !VEC_PUSH(&scratch->assignments, (struct memory_write){address, *bytes}))
-        return false;
-    *bytes = (struct buffer){0};
-    return true;
+    struct memory_write write = {.address = address};
+    buffer_put(&write.bytes, bytes.data, bytes.size);
+    if (!write.bytes.failed && scratch->assignments.count < ASSIGNMENTS_MAX &&
+        VEC_PUSH(&scratch->assignments, write))
+        return true;
+    buffer_deinit(&write.bytes);
+    return false;
 }
 
-static void write_memory(struct session *session, struct cursor *packet,
-                         void (*decode)(struct cursor *packet, struct buffer *out))
+bool scratch_write_memory(struct session *session, vaddr address, struct span bytes)
 {
-    SCOPED(buffer_deinit) struct buffer bytes = {0};
-    vaddr address = packet_number(packet);
-    uint64_t size = packet_number_after(packet, ",");
-    packet_expect(packet, ":");
-    decode(packet, &bytes);
-    packet->failed |= bytes.size != size;
-    if (!packet_finish(packet))
-        return;
-
     struct error err;
-    struct target *target = session->target;
     /* Even a write that fails may have made the copy. */
-    session->scratch.exists |= size != 0;
-    if (size == 0 || (target->ops->write_memory(target, address, buffer_span(&bytes), &err) &&
-                      note_assignment(&session->scratch, address, &bytes)))
-        reply_ok(session);
-    else
-        reply_failure(session);
+    session->scratch.exists = true;
+    return session->target->ops->write_memory(session->target, address, bytes, &err) &&
+           note_assignment(&session->scratch, address, bytes);
 }
 
-static void handle_write_hex(struct session *session, struct cursor *packet)
-{
-    write_memory(session, packet, packet_hex_bytes);
-}
-
-static void handle_write_binary(struct session *session, struct cursor *packet)
-{
-    write_memory(session, packet, packet_binary);
-}
-
-/* Writes the registers from number `first` on, for as long as `values` last. */
-static bool write_registers(struct session *session, uint64_t first, struct span values)
+bool scratch_write_registers(struct session *session, int32_t tid, const struct registers *new)
 {
     struct scratch *scratch = &session->scratch;
-    struct view *view = session_view(session);
-    int32_t tid = thread_selected(session);
     struct registers old;
     if (!read_registers(session, tid, &old) || (scratch->calling && tid != scratch->tid))
         return false;
-
-    struct registers new = old;
-    struct cursor next = cursor_over(values);
-    for (uint64_t number = first; next.left && !next.failed; number++) {
-        size_t row = view_register_row(view, number);
-        if (row == view->arch->register_count)
-            return false;
-        const struct register_info *info = &view->arch->registers[row];
-        if (info->unreproducible)
-            cursor_take(&next, info->size);
-        else
-            cursor_get(&next, new.bytes + info->offset, info->size);
-    }
-    if (next.failed || same_registers(view->arch, &old, &new))
-        return !next.failed;
+    if (same_registers(session_view(session)->arch, &old, new))
+        return true;
 
     struct error err;
     scratch->exists = true;
-    if (!session->target->ops->write_registers(session->target, tid, &new, &err)) {
+    if (!session->target->ops->write_registers(session->target, tid, new, &err)) {
         session_warn(session, "%s", err.message);
         return false;
     }
@@ -250,55 +211,3 @@ static bool write_registers(struct session *session, uint64_t first, struct span
     }
     return true;
 }
-
-static void write_registers_from(struct session *session, struct cursor *packet, uint64_t first)
-{
-    SCOPED(buffer_deinit) struct buffer values = {0};
-    packet_hex_bytes(packet, &values);
-    if (packet_finish(packet) && write_registers(session, first, buffer_span(&values)))
-        reply_ok(session);
-    else
-        reply_failure(session);
-}
-
-static void handle_write_register(struct session *session, struct cursor *packet)
-{
-    uint64_t number = packet_number(packet);
-    packet_expect(packet, "=");
-    write_registers_from(session, packet, number);
-}
-
-static void handle_write_registers(struct session *session, struct cursor *packet)
-{
-    write_registers_from(session, packet, 0);
-}
-
-static bool runs_code(const struct session *session)
-{
-    return session->target->ops->write_memory != NULL;
-}
-
-const struct feature scratch_feature = {
-    .handlers =
-        (const struct handler[]){
-            {"M", handle_write_hex},
-            {"X", handle_write_binary},
-            {"P", handle_write_register},
-            {"G", handle_write_registers},
-            {0},
-        },
-    .offered = runs_code,
-    .deinit = scratch_forget,
-};
-
-static void handle_refused_write(struct session *session, struct cursor *packet UNUSED)
-{
-    session_warn(session, "cannot write or call functions: this recording cannot run code");
-    reply_failure(session);
-}
-
-/* GDB would take the empty reply to a write for success. */
-const struct feature read_only_feature = {
-    .handlers =
-        (const struct handler[]){{"M", handle_refused_write}, {"G", handle_refused_write}, {0}},
-};

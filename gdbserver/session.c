@@ -13,7 +13,7 @@
 
 static const struct feature *const features[] = {
     &state_feature,   &motion_feature,    &points_feature,   &threads_feature,
-    &scratch_feature, &signals_feature,   &syscalls_feature, &files_feature,
+    &writes_feature,  &signals_feature,   &syscalls_feature, &files_feature,
     &process_feature, &libraries_feature, &monitor_feature,  &read_only_feature,
 };
 

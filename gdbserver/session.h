@@ -26,7 +26,7 @@ struct feature {
 };
 
 extern const struct feature files_feature, libraries_feature, monitor_feature, motion_feature,
-    points_feature, process_feature, read_only_feature, scratch_feature, signals_feature,
+    points_feature, process_feature, read_only_feature, writes_feature, signals_feature,
     state_feature, syscalls_feature, threads_feature;
 
 struct client_point {
@@ -119,6 +119,7 @@ struct session {
     bool output_hidden;
 
     struct scratch scratch;
+    thread_list saved_threads; /* LLDB's, by the number that it was given less one */
     VEC(struct open_file) files;
     VEC(struct bookmark) bookmarks;
     unsigned bookmarks_made;
@@ -192,6 +193,9 @@ enum scratch_outcome {
     SCRATCH_HALTS,  /* it must not happen, as the client was wrong about where it starts */
 };
 
+MUST_CHECK bool scratch_write_memory(struct session *session, vaddr address, struct span bytes);
+MUST_CHECK bool scratch_write_registers(struct session *session, int32_t tid,
+                                        const struct registers *new);
 /* Before a motion: throws the copy away, and says so, unless the motion is part of a call. */
 enum scratch_outcome scratch_before_motion(struct session *session, enum direction direction);
 /* After a motion on the copy. */

@@ -19,6 +19,7 @@ struct abi {
     uint8_t results[2];
     uint8_t float_result;
     bool char_is_signed;
+    bool traps_before_access; /* what debuggers expect of a watchpoint */
 
     /* Thread-local storage, as glibc lays it out. */
     bool tls_below_pointer;    /* the executable's block ends at the thread pointer */

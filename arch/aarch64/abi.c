@@ -21,6 +21,7 @@ const struct abi aarch64_abi = {
     .arguments = {0, 1, 2, 3, 4, 5, 6, 7},
     .argument_count = 8,
     .results = {0, 1},
+    .traps_before_access = true,
     .float_result = DWARF_V0,
     .tls_header_size = 16,
     .tls_offset_reloc = R_AARCH64_TLS_TPREL,

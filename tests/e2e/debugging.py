@@ -1,5 +1,6 @@
 """What the tests of the debugger share."""
 
+import contextlib
 import re
 import subprocess
 
@@ -47,3 +48,11 @@ def stock_gdb(target, *commands, gdb=harness.GDB):
 
 def piped(recording, *options):
     return f"| {harness.YORE} serve --stdio {recording} {' '.join(options)}"
+
+
+@contextlib.contextmanager
+def listening(recording, *options):
+    """Yields the server, and what follows `target remote`."""
+    with harness.started(harness.YORE, "serve", recording, "-q", *options, stderr=subprocess.PIPE,
+                         text=True) as server:
+        yield server, re.search(r"target remote (.*)", server.stderr.readline())[1]

@@ -133,8 +133,10 @@ def gdb_arguments(commands):
 def gdb_batch(recording, *commands, options=(), **run_options):
     """All that GDB prints for these commands under `yore replay OPTIONS`."""
     run_options.setdefault("status", None)
-    return yore("replay", recording, *options, "--", *gdb_arguments(commands),
-                stderr=subprocess.STDOUT, **run_options).stdout
+    result = yore("replay", recording, *options, "--", *gdb_arguments(commands),
+                  stderr=subprocess.STDOUT, **run_options)
+    assert result.returncode >= 0, f"GDB crashed\n{result.stdout[-4000:]}"
+    return result.stdout
 
 
 def gdb_values(output):

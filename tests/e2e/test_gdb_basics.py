@@ -8,7 +8,7 @@ import pytest
 
 from debugging import (MARK, TOUR, TOUR_INPUT, at, piped, positions, record_tour, sections,
                        shown_line, stock_gdb)
-from harness import PROGRAMS, build, gdb_batch, gdb_values, line_of, require_cpu, run
+from harness import PROGRAMS, build, gdb_batch, gdb_values, line_of, require_cpu, run, tool
 
 pytestmark = pytest.mark.stub("on")
 
@@ -163,9 +163,19 @@ def test_the_process_is_described_as_a_live_one_is(crash):
     assert re.search(r"Yes.*libc\.so", libraries) and re.search(r"Yes.*ld-linux", libraries)
 
 
+def test_a_diverged_segment_is_named_and_jumped_over(record):
+    original = record_tour(record)
+    segment = int(run(tool("alter_recording"), original, "altered", "data", "read").stdout)
+    parts = sections(gdb_batch("altered", "seek start", MARK, "continue", "when", MARK, "continue",
+                               "when", MARK, f"seek {segment}:1", "when"))
+    assert all(re.search(f"yore: .*segment {segment}.* diverges", part) for part in parts)
+    assert positions("".join(parts)) == [(segment, 0), (segment + 1, 0), (segment + 1, 0)]
+
+
 def test_a_place_outside_the_run_is_refused_before_gdb_starts(tour, yore):
     assert "99999" in yore("replay", tour, "--at", "99999:0", status=2).stderr
 
 
 def test_a_missing_gdb_is_named(tour, yore):
-    assert "install gdb" in yore("replay", tour, status=2, env={"PATH": "/nonexistent"}).stderr
+    assert "install gdb" in yore("replay", tour, status=2,
+                                 env={"PATH": "/nonexistent", "YORE_GDB": ""}).stderr

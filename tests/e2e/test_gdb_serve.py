@@ -1,18 +1,16 @@
 """`yore serve`: its sockets, and clients that interrupt, misbehave or die."""
 
-import contextlib
 import os
 import re
 import socket
 import stat
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from debugging import record_tour, stock_gdb
-from harness import TIMEOUT, YORE, build, gdb_values, started
+from debugging import listening, record_tour, stock_gdb
+from harness import TIMEOUT, build, gdb_values
 from remote import Remote, frame, serve
 
 pytestmark = pytest.mark.stub("on")
@@ -26,14 +24,6 @@ def crash(record_once):
 @pytest.fixture
 def spin(record_once):
     return record_once(build("debugger/spin.c", "-no-pie"), "100000000")
-
-
-@contextlib.contextmanager
-def listening(recording, *options):
-    """Yields the server, and what follows `target remote`."""
-    with started(YORE, "serve", recording, "-q", *options, stderr=subprocess.PIPE,
-                 text=True) as server:
-        yield server, re.search(r"target remote (.*)", server.stderr.readline())[1]
 
 
 def connect(address):

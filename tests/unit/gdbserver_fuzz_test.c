@@ -23,7 +23,7 @@ static const char *const seeds[] = {
     "QPassSignals:e;10;", "QCatchSyscalls:1;0;3c", "qXfer:features:read:target.xml:0,100",
     "qXfer:threads:read::10,20", "qXfer:libraries-svr4:read::0,fff", "qXfer:auxv:read::0,10",
     "qXfer:siginfo:read::0,80", "qXfer:siginfo:write::0:abc", "qXfer:exec-file:read:1:0,ff",
-    "qGetTLSAddr:p1.1,10,10000",
+    "QSaveRegisterState", "QRestoreRegisterState:1", "qThreadExtraInfo,2", "qShlibInfoAddr", "qGetTLSAddr:p1.1,10,10000",
     "vFile:open:2f70726f632f312f6d617073,0,0", "vFile:open:2f62696e2f6e65775c6e6c696e65,0,0",
     "vFile:pread:0,100,0", "vFile:fstat:0", "vFile:close:0", "vFile:stat:2f70726f632f312f737461747573",
     "vFile:readlink:2f70726f632f312f657865", "qRcmd,7365656b20303a39", "qRcmd,626f6f6b6d61726b",
