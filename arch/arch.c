@@ -12,5 +12,9 @@ const struct arch *arch_by_id(enum arch_id id)
 
 const struct arch *arch_host(void)
 {
+#ifdef __aarch64__
+    return &aarch64_arch;
+#else
     return &x86_64_arch;
+#endif
 }

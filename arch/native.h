@@ -8,7 +8,7 @@
 
 /* The kernel's own layout, with what it keeps about a syscall in progress. */
 struct native_registers {
-    uint64_t words[34];
+    uint64_t words[38];
 };
 
 /* The number of a thread that is in no syscall; set at entry, it makes the kernel skip the call. */
@@ -17,7 +17,8 @@ struct native_registers {
 /* Which argument of clone names the word for the new thread's id. */
 extern const size_t native_clone_child_tid_arg;
 
-/* These three need a thread in a ptrace stop, and leave the cause of a failure in errno. */
+/* These three need a thread in a ptrace stop, and leave the cause of a failure in errno. On entry,
+ * *out must hold the thread's registers at its previous stop, or zeros. */
 MUST_CHECK bool native_registers_get(pid_t tid, struct native_registers *out);
 MUST_CHECK bool native_registers_set(pid_t tid, const struct native_registers *registers);
 /* Replaces the content of `out` with the floating-point and vector registers, in no fixed form. */
@@ -47,3 +48,19 @@ int64_t native_syscall_result(const struct native_registers *registers);
 void native_set_syscall_result(struct native_registers *registers, int64_t result);
 /* Makes the thread execute the syscall instruction at `site` next, with this number. */
 void native_aim_at_syscall(struct native_registers *registers, vaddr site, uint64_t number);
+/* Prepares registers for being put back after a syscall of ours. */
+void native_outlive_injection(struct native_registers *registers);
+
+/* Results that the kernel turns into EINTR or another try before the program sees them. */
+enum {
+    RESTART_UNLESS_REFUSED = -512,
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_BY_CONTINUING = -516, /* with restart_syscall, from what the kernel has kept */
+};
+
+static inline bool restart_is_asked(int64_t result)
+{
+    return (result >= RESTART_UNLESS_HANDLED && result <= RESTART_UNLESS_REFUSED) ||
+           result == RESTART_BY_CONTINUING;
+}

@@ -4,12 +4,15 @@
 #include "arch/native.h"
 #include "model/error.h"
 
-#define NATIVE_MAX_INSTRUCTION 16
+/* Enough code to classify an instruction, which on arm64 means looking ahead. */
+#define NATIVE_MAX_INSTRUCTION 64
 
 /* The CPU as programs will see it at `level`. With *must_pin, code without planted traps must
  * stay on the core that the caller runs on. out->details points into `storage`. */
 MUST_CHECK bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
                                     bool *must_pin, struct error *err);
+/* Whether features can be hidden from any code, even what a program generates. */
+bool native_can_hide_features(void);
 /* The value that a new program must find in its auxiliary vector, for the kernel's. */
 uint64_t native_auxv_value(uint64_t type, uint64_t value);
 
@@ -31,6 +34,7 @@ bool native_emulate(const struct cpu_info *cpu, struct span code,
 enum instruction_kind {
     INSTRUCTION_PLAIN,
     INSTRUCTION_REPEATED,    /* it can be interrupted half done */
+    INSTRUCTION_EXCLUSIVE,   /* a store-exclusive lies ahead, which any stop makes fail */
     INSTRUCTION_UNSTEPPABLE, /* it enters the kernel, or would notice a single step */
 };
 
@@ -44,4 +48,8 @@ size_t native_signal_frame_limit(void);
 size_t native_signal_frame_size(struct span stack, vaddr sp);
 
 /* Rewinds the thread to its syscall instruction, as the kernel does to restart a call. */
-void native_rewind_syscall(struct native_registers *registers, uint64_t number);
+static inline void native_rewind_syscall(struct native_registers *registers, uint64_t number)
+{
+    native_aim_at_syscall(registers, native_pc(registers) - native_syscall_instruction().size,
+                          number);
+}

@@ -1,4 +1,4 @@
-#include "arch/x86_64/cpuid.h"
+#include "arch/traps.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "model/scope.h"
@@ -37,7 +37,7 @@ static void report_row(struct report *report, const char *name, bool available, 
 
 static bool probe_cpuid_faulting(struct error *err)
 {
-    return x86_cpuid_can_fault() ||
+    return native_can_hide_features() ||
            error_set(err, "this CPU or hypervisor lacks it: yore pins a process that generates "
                           "code to one core, and cannot hide features from that code");
 }

@@ -123,7 +123,8 @@ static bool run_call(struct tracee *tracee, const struct injected_call *call, in
 
     /* At once, so that even a thread killed before it resumes dies with its own registers. */
     tracee->registers = saved;
-    tracee->registers_changed = !native_registers_set(tracee->tid, &saved);
+    native_outlive_injection(&tracee->registers);
+    tracee->registers_changed = !native_registers_set(tracee->tid, &tracee->registers);
     /* The kernel restarts an interrupted call only on its way through signal delivery. */
     if (!at_entry && restart_is_asked(native_syscall_result(&saved)))
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);

@@ -9,6 +9,9 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+/* PTRACE_GETREGS, which only some architectures have. */
+#define GET_REGISTERS_REQUEST 12
+
 struct remote_iovec {
     vaddr base;
     uint64_t size;
@@ -54,7 +57,7 @@ static void answer_ptrace(struct thread *thread)
         call_answer(call, 0);
     } else if (call->args[0] == PTRACE_GETREGSET) {
         call_answer(call, give_register_set(thread, subject));
-    } else if (call->args[0] == PTRACE_GETREGS) {
+    } else if (call->args[0] == GET_REGISTERS_REQUEST) {
         bool written = tracee_write(thread->tracee.memory, call->args[3], &subject->view,
                                     sizeof(elf_gregset_t));
         call_answer(call, written ? 0 : -EFAULT);
@@ -87,7 +90,7 @@ void leak_check_exit(struct thread *thread)
     struct remote_iovec out;
     if (!call->skipped)
         return;
-    if (call->args[0] == PTRACE_GETREGS)
+    if (call->args[0] == GET_REGISTERS_REQUEST)
         segment_log_memory(process, range_at(call->args[3], sizeof(elf_gregset_t)));
     if (call->args[0] == PTRACE_GETREGSET &&
         tracee_read(&process->memory, call->args[3], &out, sizeof out)) {

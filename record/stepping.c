@@ -7,8 +7,10 @@
 
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <time.h>
 
 #define LEAVING_STEPS 10000
+#define EXCLUSIVE_RETRY_NS 20000
 
 struct stepping {
     struct thread *thread;
@@ -96,12 +98,34 @@ static bool finish_repeated(struct stepping *stepping, size_t length, struct err
     return true;
 }
 
+/* The store is bound to fail now, as it would not in replay, and so would it after single steps.
+ * The thread has to go round again at full speed. */
+static bool leave_exclusive(struct stepping *stepping, struct error *err)
+{
+    struct thread *thread = stepping->thread;
+    struct tracee *tracee = &thread->tracee;
+    hold_off_signals(stepping);
+    size_t length;
+    while (!stepping->diverted && next_instruction(thread, &length) == INSTRUCTION_EXCLUSIVE) {
+        tracee_resume(tracee, PTRACE_CONT);
+        nanosleep(&(struct timespec){.tv_nsec = EXCLUSIVE_RETRY_NS}, NULL);
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+        if (!tracee_wait(tracee, err))
+            return false;
+        stepping->diverted = tracee->stop != TRACEE_AT_TRAP || tracee->signal;
+        thread->interrupted |= tracee->stop != TRACEE_AT_TRAP;
+    }
+    return true;
+}
+
 bool stepping_settle(struct thread *thread, enum stepping_result *out, struct error *err)
 {
     struct stepping stepping = {.thread = thread};
     size_t length;
-    bool ok = next_instruction(thread, &length) != INSTRUCTION_REPEATED ||
-              finish_repeated(&stepping, length, err);
+    enum instruction_kind kind = next_instruction(thread, &length);
+    bool ok = kind == INSTRUCTION_REPEATED    ? finish_repeated(&stepping, length, err)
+              : kind == INSTRUCTION_EXCLUSIVE ? leave_exclusive(&stepping, err)
+                                              : true;
     return finish(&stepping, ok, out, err);
 }
 
@@ -116,7 +140,7 @@ bool stepping_advance(struct thread *thread, unsigned steps, enum stepping_resul
     for (; can_step && ok && steps > 0 && !stepping.diverted; steps--) {
         size_t length;
         enum instruction_kind kind = next_instruction(thread, &length);
-        if (kind == INSTRUCTION_UNSTEPPABLE)
+        if (kind == INSTRUCTION_UNSTEPPABLE || kind == INSTRUCTION_EXCLUSIVE)
             break;
         ok = kind == INSTRUCTION_REPEATED ? finish_repeated(&stepping, length, err)
                                           : run_to_trap(&stepping, PTRACE_SINGLESTEP, err);

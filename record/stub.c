@@ -87,7 +87,7 @@ static bool map_stub(struct thread *thread, bool *mapped, struct error *err)
 bool stub_install(struct thread *thread, struct error *err)
 {
     /* Its branches would be in a hardware trace, but not in the replay. */
-    if (thread->process->tracer->options->trace)
+    if (thread->process->tracer->options->trace || stub_code_image().size == 0)
         return true;
     struct process *process = thread->process;
     bool mapped;

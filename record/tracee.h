@@ -87,17 +87,3 @@ MUST_CHECK bool tracee_inject(struct tracee *tracee, const struct injected_call 
 /* The same where a refusal is an error too, with its errno in err->number. `result` may be NULL. */
 MUST_CHECK bool tracee_call(struct tracee *tracee, const struct injected_call *call,
                             int64_t *result, struct error *err);
-
-/* Results that the kernel turns into EINTR or another try before the program sees them. */
-enum {
-    RESTART_UNLESS_REFUSED = -512,
-    RESTART_ALWAYS = -513,
-    RESTART_UNLESS_HANDLED = -514,
-    RESTART_BY_CONTINUING = -516, /* with restart_syscall, from what the kernel has kept */
-};
-
-static inline bool restart_is_asked(int64_t result)
-{
-    return (result >= RESTART_UNLESS_HANDLED && result <= RESTART_UNLESS_REFUSED) ||
-           result == RESTART_BY_CONTINUING;
-}

@@ -1,7 +1,5 @@
 #include "arch/aarch64/effects.h"
 
-#define SYSCALL_NUMBER_REGISTER 8
-
 /* Which registers an instruction writes does not depend on their values, so NULL will do. */
 static struct effects decode(struct span code, const struct registers *before)
 {
@@ -69,7 +67,7 @@ static struct storage decider(struct span code, UNUSED const struct registers *b
 
 static uint64_t syscall_number(const struct registers *before)
 {
-    return registers_word(before, a64_integer(SYSCALL_NUMBER_REGISTER, 8).address);
+    return registers_word(before, a64_integer(A64_SYSCALL_NUMBER, 8).address);
 }
 
 static size_t memory_uses(struct span code, const struct registers *before, struct memory_use *out)

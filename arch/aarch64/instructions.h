@@ -7,6 +7,9 @@
 /* As a register number: sp in an address, and otherwise the zero register. */
 #define A64_SP_OR_ZERO 31
 #define A64_LINK 30
+#define A64_SYSCALL_NUMBER 8
+#define A64_NZCV UINT64_C(0xf0000000)
+#define A64_SVC 0xd4000001
 
 static inline uint32_t a64_field(uint32_t word, unsigned lowest, unsigned bits)
 {
@@ -15,7 +18,7 @@ static inline uint32_t a64_field(uint32_t word, unsigned lowest, unsigned bits)
 
 static inline bool a64_is_svc(uint32_t word)
 {
-    return (word & 0xffe0001f) == 0xd4000001;
+    return (word & 0xffe0001f) == A64_SVC;
 }
 
 static inline bool a64_is_brk(uint32_t word)

@@ -1,5 +1,7 @@
 #include "arch/aarch64/registers.h"
 
+#include "arch/aarch64/syscall_numbers.h"
+
 #include <elf.h>
 
 #define AT(member) offsetof(struct aarch64_registers, member)
@@ -83,12 +85,6 @@ static void describe(UNUSED uint32_t features, struct buffer *xml)
     buffer_printf(xml, "</feature>\n</target>\n");
 }
 
-/* Only traces are read for this architecture, and they hold no syscall numbers. */
-static const struct syscall_info *no_syscall(UNUSED uint64_t number)
-{
-    return NULL;
-}
-
 const struct arch aarch64_arch = {
     .id = ARCH_AARCH64,
     .name = "aarch64",
@@ -96,12 +92,12 @@ const struct arch aarch64_arch = {
     .registers = registers,
     .register_count = COUNT_OF(registers),
     .registers_size = sizeof(struct aarch64_registers),
-    .general_size = AT(tpidr),
+    .general_size = AT(padding),
     .pc_offset = AT(pc),
     .sp_offset = AT(sp),
     .thread_pointer_offset = AT(tpidr),
     .syscall_result_offset = AT(x[0]),
     .abi = &aarch64_abi,
     .describe = describe,
-    .syscall_by_number = no_syscall,
+    .syscall_by_number = aarch64_syscall_by_number,
 };

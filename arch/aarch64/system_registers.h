@@ -17,6 +17,7 @@ enum {
     SYSTEM_TPIDR = SYSTEM_REGISTER(3, 3, 13, 0, 2),
     SYSTEM_CNTFRQ = SYSTEM_REGISTER(3, 3, 14, 0, 0),
     SYSTEM_CNTVCT = SYSTEM_REGISTER(3, 3, 14, 0, 2),
+    SYSTEM_CNTVCTSS = SYSTEM_REGISTER(3, 3, 14, 0, 6),
 };
 
 /* Adds a register whose value never changes to what becomes cpu_info.details. */

@@ -1,7 +1,5 @@
 #include "arch/native.h"
 
-#ifdef __x86_64__
-
 #include "arch/x86_64/native.h"
 #include "arch/x86_64/registers.h"
 
@@ -139,4 +137,7 @@ void native_aim_at_syscall(struct native_registers *registers, vaddr site, uint6
     to->orig_rax = NATIVE_NO_SYSCALL;
 }
 
-#endif
+/* They hold all that the kernel needs to restart a call. */
+void native_outlive_injection(UNUSED struct native_registers *registers)
+{
+}

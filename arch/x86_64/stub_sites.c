@@ -1,8 +1,6 @@
 /* Planning the patches that lead from the program's code into the stub. */
 #include "arch/stub_code.h"
 
-#ifdef __x86_64__
-
 #include "arch/x86_64/stub/layout.h"
 
 #include <Zydis/Zydis.h>
@@ -183,5 +181,3 @@ bool stub_site_for_register_save(struct stub_text text, vaddr slot, struct stub_
     out->patches[0] = jump(text.address, slot);
     return true;
 }
-
-#endif

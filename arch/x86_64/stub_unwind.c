@@ -1,8 +1,6 @@
 /* The stub's image, and the way back from any of its instructions to the program's own state. */
 #include "arch/stub_code.h"
 
-#ifdef __x86_64__
-
 #include "arch/x86_64/native.h"
 #include "arch/x86_64/stub/layout.h"
 
@@ -156,5 +154,3 @@ struct stub_debt stub_unwind(const struct stub_site *site, const union stub_page
         return after_register_save(&slot, phase, now);
     return around_syscall(site->resume, phase, result, now);
 }
-
-#endif

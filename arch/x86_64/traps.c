@@ -1,7 +1,5 @@
 #include "arch/traps.h"
 
-#ifdef __x86_64__
-
 #include "arch/x86_64/cpuid.h"
 #include "arch/x86_64/native.h"
 #include "arch/x86_64/registers.h"
@@ -29,6 +27,11 @@ bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_i
 {
     *must_pin = !x86_cpuid_can_fault();
     return x86_cpu_describe(level, !*must_pin, storage, out, err);
+}
+
+bool native_can_hide_features(void)
+{
+    return x86_cpuid_can_fault();
 }
 
 uint64_t native_auxv_value(uint64_t type, uint64_t value)
@@ -157,11 +160,3 @@ size_t native_signal_frame_size(struct span stack, vaddr sp)
         return stack.size;
     return min_u64(stack.size, area + (magic == FP_XSTATE_MAGIC1 ? size : FXSAVE_BYTES));
 }
-
-void native_rewind_syscall(struct native_registers *registers, uint64_t number)
-{
-    native_aim_at_syscall(registers, native_pc(registers) - native_syscall_instruction().size,
-                          number);
-}
-
-#endif

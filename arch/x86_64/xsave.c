@@ -1,6 +1,8 @@
 #include "arch/x86_64/registers.h"
 
+#ifdef __x86_64__
 #include <cpuid.h>
+#endif
 
 enum component {
     COMPONENT_X87 = 0,
@@ -59,12 +61,13 @@ static struct {
 /* Before main, so that the conversions test nothing and any thread may call them. */
 __attribute__((constructor)) static void probe_host(void)
 {
+    host.xcr0 = LEGACY_MASK;
+    host.size = sizeof(struct legacy_area);
+#ifdef __x86_64__
     uint32_t eax;
     uint32_t ebx;
     uint32_t ecx;
     uint32_t edx;
-    host.xcr0 = LEGACY_MASK;
-    host.size = sizeof(struct legacy_area);
     __cpuid(1, eax, ebx, ecx, edx);
     if (!(ecx & bit_OSXSAVE))
         return;
@@ -78,6 +81,7 @@ __attribute__((constructor)) static void probe_host(void)
             host.offsets[i] = ebx;
         }
     }
+#endif
 }
 
 uint64_t x86_host_xcr0(void)

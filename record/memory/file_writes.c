@@ -1,6 +1,8 @@
 /* Syscalls that change memory indirectly: through a mapped file, /proc/PID/mem, or a pid. */
 #include "record/memory/space.h"
 
+#include "arch/arch.h"
+#include "model/syscall.h"
 #include "record/memory/proc_maps.h"
 
 #include <fcntl.h>
@@ -9,7 +11,6 @@
 #include <linux/fs.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -29,28 +30,28 @@ enum {
 };
 
 static const struct file_write {
-    uint64_t number;
+    enum syscall_id id;
     int fd_arg;
     enum place place;
     int offset_arg;
 } file_writes[] = {
-    {SYS_write, 0, AT_POSITION, 0},        {SYS_writev, 0, AT_POSITION, 0},
-    {SYS_sendfile, 0, AT_POSITION, 0},     {SYS_pwrite64, 0, AT_OFFSET, 3},
-    {SYS_pwritev, 0, AT_OFFSET, 3},        {SYS_pwritev2, 0, AT_OFFSET, 3},
-    {SYS_splice, 2, BEFORE_POINTER, 3},    {SYS_copy_file_range, 2, BEFORE_POINTER, 3},
-    {SYS_fallocate, 0, ALLOCATED, 0},      {SYS_ftruncate, 0, AT_END, 0},
-    {SYS_truncate, FROM_PATH, AT_END, 0},  {SYS_open, FROM_RESULT, AT_END, 0},
-    {SYS_creat, FROM_RESULT, AT_END, 0},   {SYS_openat, FROM_RESULT, AT_END, 0},
-    {SYS_openat2, FROM_RESULT, AT_END, 0},
+    {SYSCALL_WRITE, 0, AT_POSITION, 0},        {SYSCALL_WRITEV, 0, AT_POSITION, 0},
+    {SYSCALL_SENDFILE, 0, AT_POSITION, 0},     {SYSCALL_PWRITE64, 0, AT_OFFSET, 3},
+    {SYSCALL_PWRITEV, 0, AT_OFFSET, 3},        {SYSCALL_PWRITEV2, 0, AT_OFFSET, 3},
+    {SYSCALL_SPLICE, 2, BEFORE_POINTER, 3},    {SYSCALL_COPY_FILE_RANGE, 2, BEFORE_POINTER, 3},
+    {SYSCALL_FALLOCATE, 0, ALLOCATED, 0},      {SYSCALL_FTRUNCATE, 0, AT_END, 0},
+    {SYSCALL_TRUNCATE, FROM_PATH, AT_END, 0},  {SYSCALL_OPEN, FROM_RESULT, AT_END, 0},
+    {SYSCALL_CREAT, FROM_RESULT, AT_END, 0},   {SYSCALL_OPENAT, FROM_RESULT, AT_END, 0},
+    {SYSCALL_OPENAT2, FROM_RESULT, AT_END, 0},
 };
 
-static const struct file_write *row_for(uint64_t number, const uint64_t *args)
+static const struct file_write *row_for(enum syscall_id id, const uint64_t *args)
 {
-    if ((number == SYS_open && !(args[1] & O_TRUNC)) ||
-        (number == SYS_openat && !(args[2] & O_TRUNC)))
+    if ((id == SYSCALL_OPEN && !(args[1] & O_TRUNC)) ||
+        (id == SYSCALL_OPENAT && !(args[2] & O_TRUNC)))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(file_writes); i++) {
-        if (file_writes[i].number == number)
+        if (file_writes[i].id == id)
             return &file_writes[i];
     }
     return NULL;
@@ -167,9 +168,11 @@ static void file_written(struct address_space *space, struct backing *backing,
 void file_writes_after_syscall(struct address_space *space, pid_t tid, uint64_t number,
                                const uint64_t *args, int64_t result)
 {
-    if (number == SYS_process_vm_writev && result > 0)
+    const struct syscall_info *info = arch_host()->syscall_by_number(number);
+    enum syscall_id id = info ? info->id : SYSCALL_UNKNOWN;
+    if (id == SYSCALL_PROCESS_VM_WRITEV && result > 0)
         after_process_vm_writev(space, args, (uint64_t)result);
-    const struct file_write *row = result < 0 ? NULL : row_for(number, args);
+    const struct file_write *row = result < 0 ? NULL : row_for(id, args);
     if (!row)
         return;
     struct stat status;

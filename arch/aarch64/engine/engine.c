@@ -4,8 +4,6 @@
 
 #include <signal.h>
 
-#define NZCV_FLAGS UINT64_C(0xf0000000)
-
 /* There is one engine in a process, and its signal handler needs it. */
 static struct emulator the_emulator;
 
@@ -216,7 +214,7 @@ static void get_registers(struct engine *engine, struct registers *out)
 static void set_registers(struct engine *engine, const struct registers *registers)
 {
     emulator_of(engine)->storage = *registers;
-    emulator_of(engine)->registers->pstate &= NZCV_FLAGS;
+    emulator_of(engine)->registers->pstate &= A64_NZCV;
 }
 
 static struct registers *general(struct engine *engine)

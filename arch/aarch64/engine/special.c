@@ -3,7 +3,6 @@
 
 #include <signal.h>
 
-#define SYSCALL_NUMBER_REGISTER 8
 #define ZERO_BLOCK_BYTES_MAX 2048
 
 static bool is_thread_state(uint32_t system_register)
@@ -87,7 +86,7 @@ static void describe_syscall(const struct aarch64_registers *registers, struct e
 {
     static const char *const names[] = {"x0", "x1", "x2", "x3", "x4", "x5"};
     exit->reason = ENGINE_SYSCALL;
-    exit->syscall.number = (uint32_t)registers->x[SYSCALL_NUMBER_REGISTER];
+    exit->syscall.number = (uint32_t)registers->x[A64_SYSCALL_NUMBER];
     exit->syscall.next_pc = registers->pc + A64_BYTES;
     exit->syscall.arg_names = names;
     memcpy(exit->syscall.args, registers->x, sizeof exit->syscall.args);

@@ -1,26 +1,7 @@
-#include "arch/vdso.h"
+#include "arch/vdso_code.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
-
-static const struct function {
-    const char *name;
-    uint32_t number;
-} functions[] = {
-    {"__vdso_clock_gettime", SYS_clock_gettime},
-    {"__vdso_clock_getres", SYS_clock_getres},
-    {"__vdso_gettimeofday", SYS_gettimeofday},
-    {"__vdso_time", SYS_time},
-    {"__vdso_getcpu", SYS_getcpu},
-    {"__vdso_getrandom", SYS_getrandom},
-};
-
-enum {
-    BODY_ALIGNMENT = 16,
-    JUMP_BYTES = 5
-};
 
 static bool read_at(struct span image, uint64_t offset, void *out, size_t size)
 {
@@ -91,64 +72,19 @@ static bool find_room(struct span image, const Elf64_Ehdr *header, struct vdso_p
     return true;
 }
 
-static void emit(struct vdso_plan *plan, const void *bytes, size_t size)
+void vdso_emit(struct vdso_plan *plan, const void *bytes, size_t size)
 {
     memcpy(plan->bodies + plan->bodies_size, bytes, size);
     plan->bodies_size += size;
 }
 
-#define EMIT(plan, ...) \
-    emit(plan, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
-
-static void emit_return(struct vdso_plan *plan)
-{
-    EMIT(plan, 0xc3);
-}
-
-/* mov $number, %eax; syscall. The first three arguments are in place already. */
-static void emit_syscall(struct vdso_plan *plan, uint32_t number)
-{
-    EMIT(plan, 0xb8);
-    emit(plan, &number, sizeof number);
-    EMIT(plan, 0x0f, 0x05);
-}
-
-/* getrandom with -1 as its fifth argument asks how to set up its state: answers that it cannot. */
-static void emit_refusal_of_setup(struct vdso_plan *plan)
-{
-    const int32_t refusal = -ENOSYS;
-    EMIT(plan, 0x49, 0x83, 0xf8, 0xff); /* cmp $-1, %r8 */
-    EMIT(plan, 0x75, 8);                /* jne past the ret */
-    EMIT(plan, 0x48, 0xc7, 0xc0);       /* mov $refusal, %rax */
-    emit(plan, &refusal, sizeof refusal);
-    emit_return(plan);
-}
-
-static void emit_body(struct vdso_plan *plan, const struct function *function)
-{
-    if (function->number == SYS_getrandom)
-        emit_refusal_of_setup(plan);
-    emit_syscall(plan, function->number);
-    emit_return(plan);
-    while (plan->bodies_size % BODY_ALIGNMENT)
-        EMIT(plan, 0xcc); /* int3 */
-}
-
-static struct vdso_jump jump_between(size_t from, size_t to)
-{
-    struct vdso_jump jump = {from, JUMP_BYTES, {0xe9}};
-    int32_t distance = (int32_t)(to - (from + JUMP_BYTES));
-    memcpy(jump.code + 1, &distance, sizeof distance);
-    return jump;
-}
-
 bool vdso_plan(struct span image, struct vdso_plan *out, struct error *err)
 {
     *out = (struct vdso_plan){0};
-    size_t bodies[COUNT_OF(functions)];
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+    size_t bodies[COUNT_OF(out->jumps)] = {0};
+    for (size_t i = 0; vdso_functions[i].name; i++) {
         bodies[i] = out->bodies_size;
-        emit_body(out, &functions[i]);
+        vdso_emit_body(out, vdso_functions[i].number);
     }
 
     Elf64_Ehdr header;
@@ -156,10 +92,11 @@ bool vdso_plan(struct span image, struct vdso_plan *out, struct error *err)
     if (!read_at(image, 0, &header, sizeof header) ||
         !find_section(image, &header, ".dynsym", &symbols) || !find_room(image, &header, out))
         return error_set(err, "the vDSO of this kernel has an unknown layout; boot with vdso=0");
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        size_t entry = find_function(image, &header, &symbols, functions[i].name);
-        if (entry && entry < image.size - JUMP_BYTES)
-            out->jumps[out->jump_count++] = jump_between(entry, out->bodies_offset + bodies[i]);
+    for (size_t i = 0; vdso_functions[i].name; i++) {
+        size_t entry = find_function(image, &header, &symbols, vdso_functions[i].name);
+        if (entry && entry < image.size - sizeof out->jumps->code)
+            out->jumps[out->jump_count++] =
+                vdso_jump_between(entry, out->bodies_offset + bodies[i]);
     }
     return true;
 }

@@ -1,0 +1,156 @@
+#include "arch/traps.h"
+
+#include "arch/aarch64/host/native.h"
+#include "arch/aarch64/instructions.h"
+#include "arch/aarch64/system_registers.h"
+#include "arch/code_traps.h"
+#include "arch/trace_host.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#define READ_SYSTEM_REGISTER(name)                       \
+    ({                                                   \
+        uint64_t value;                                  \
+        __asm__ volatile("mrs %0, " name : "=r"(value)); \
+        value;                                           \
+    })
+
+/* What Unicorn runs as the CPU does. Newer features, and the reading of ID registers, are hidden.
+ */
+#define REPLAYABLE_HWCAPS                                                                         \
+    (HWCAP_FP | HWCAP_ASIMD | HWCAP_EVTSTRM | HWCAP_AES | HWCAP_PMULL | HWCAP_SHA1 | HWCAP_SHA2 | \
+     HWCAP_CRC32 | HWCAP_ATOMICS | HWCAP_FPHP | HWCAP_ASIMDHP | HWCAP_ASIMDRDM | HWCAP_JSCVT |    \
+     HWCAP_FCMA | HWCAP_LRCPC | HWCAP_SHA3 | HWCAP_SM3 | HWCAP_SM4 | HWCAP_ASIMDDP | HWCAP_SHA512)
+
+#define ADDRESS_KEYS (PR_PAC_APIAKEY | PR_PAC_APIBKEY | PR_PAC_APDAKEY | PR_PAC_APDBKEY)
+
+bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
+                         bool *must_pin, struct error *err)
+{
+    if (strcmp(level, "native") != 0)
+        return error_set(err, "--cpu %s is for x86-64; an arm64 recording replays anywhere", level);
+    system_register_put(storage, SYSTEM_CTR, READ_SYSTEM_REGISTER("ctr_el0"));
+    system_register_put(storage, SYSTEM_DCZID, READ_SYSTEM_REGISTER("dczid_el0"));
+    system_register_put(storage, SYSTEM_CNTFRQ, READ_SYSTEM_REGISTER("cntfrq_el0"));
+    *out = (struct cpu_info){.details = buffer_span(storage)};
+    *must_pin = false;
+    return !storage->failed || error_no_memory(err);
+}
+
+bool native_can_hide_features(void)
+{
+    return true;
+}
+
+uint64_t native_auxv_value(uint64_t type, uint64_t value)
+{
+    if (type == AT_HWCAP)
+        return value & REPLAYABLE_HWCAPS;
+    return type == AT_HWCAP2 ? 0 : value;
+}
+
+const struct trap_switch *native_trap_switch(UNUSED const struct cpu_info *cpu, size_t index)
+{
+    /* Signing pointers is turned off, since replay has no keys. It stays off until exec: "off"
+     * names no key, because pointers that were left unsigned would then fail their check. */
+    static const struct trap_switch signing = {SYS_prctl, PR_PAC_SET_ENABLED_KEYS, ADDRESS_KEYS, 0,
+                                               false};
+    static const struct trap_switch counter = {SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, PR_TSC_ENABLE,
+                                               true};
+    if (prctl(PR_PAC_GET_ENABLED_KEYS, 0, 0, 0, 0) >= 0 && index-- == 0)
+        return &signing;
+    int mode;
+    return index == 0 && prctl(PR_GET_TSC, &mode) == 0 ? &counter : NULL;
+}
+
+bool native_emulate(UNUSED const struct cpu_info *cpu, struct span code,
+                    struct native_registers *registers, uint64_t outputs[4])
+{
+    struct cursor cursor = cursor_over(code);
+    uint32_t word = cursor_u32(&cursor);
+    uint32_t read = a64_is_mrs(word) ? a64_system_register(word) : 0;
+    if (read != SYSTEM_CNTVCT && read != SYSTEM_CNTVCTSS && read != SYSTEM_CNTFRQ)
+        return false;
+    outputs[0] = read == SYSTEM_CNTFRQ ? READ_SYSTEM_REGISTER("cntfrq_el0") : trace_host_ticks();
+    struct user_regs_struct *user = &arm_native(registers)->user;
+    if (a64_field(word, 0, 5) != A64_SP_OR_ZERO)
+        user->regs[a64_field(word, 0, 5)] = outputs[0];
+    user->pc += A64_BYTES;
+    return true;
+}
+
+enum instruction_kind native_classify(struct span code, size_t *length)
+{
+    *length = A64_BYTES;
+    struct cursor cursor = cursor_over(code);
+    uint32_t word = cursor_u32(&cursor);
+    if (cursor.failed || a64_is_svc(word) || a64_is_brk(word) ||
+        (a64_is_exclusive(word) && !a64_is_store_exclusive(word)))
+        return INSTRUCTION_UNSTEPPABLE;
+    while (!a64_is_exclusive(word) && !cursor.failed &&
+           (a64_ending(word) == FLOW_ENDS_PLAIN || a64_ending(word) == FLOW_ENDS_BRANCH))
+        word = cursor_u32(&cursor);
+    return a64_is_store_exclusive(word) ? INSTRUCTION_EXCLUSIVE : INSTRUCTION_PLAIN;
+}
+
+/* Only an INSTRUCTION_REPEATED needs it, and there are none. */
+bool native_break_at(UNUSED pid_t tid, UNUSED vaddr address)
+{
+    errno = ENOTSUP;
+    return false;
+}
+
+size_t native_signal_frame_limit(void)
+{
+    return max_u64(getauxval(AT_MINSIGSTKSZ), 2 * PAGE_BYTES);
+}
+
+/* The siginfo and the context, then the records that overflow it, then a frame record. */
+size_t native_signal_frame_size(struct span stack, vaddr sp)
+{
+    const size_t frame_record = 2 * sizeof(vaddr);
+    size_t size = sizeof(siginfo_t) + sizeof(ucontext_t);
+    struct cursor records = cursor_over(stack);
+    cursor_take(&records, sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.__reserved));
+    for (uint32_t magic; (magic = cursor_u32(&records));) {
+        size_t record_size = cursor_u32(&records);
+        if (magic == EXTRA_MAGIC) {
+            vaddr extra = cursor_u64(&records);
+            size = max_u64(size, extra - sp + cursor_u32(&records));
+            break;
+        }
+        cursor_take(&records, record_size - sizeof(struct _aarch64_ctx));
+    }
+    return min_u64(stack.size,
+                   (size + frame_record - 1) / frame_record * frame_record + frame_record);
+}
+
+/* A program learns its features from the auxiliary vector, so no code needs traps. */
+void code_traps_find(UNUSED int fd, struct code_traps *out)
+{
+    *out = (struct code_traps){.complete = true};
+}
+
+struct span code_trap(void)
+{
+    return (struct span){0};
+}
+
+bool code_trap_undo(UNUSED uint8_t *code, UNUSED size_t size)
+{
+    return false;
+}
+
+uint64_t trace_host_ticks(void)
+{
+    return READ_SYSTEM_REGISTER("cntvct_el0");
+}
+
+/* CoreSight describes itself through sysfs. */
+void trace_host_identify(UNUSED struct trace_format *format)
+{
+}
