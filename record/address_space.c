@@ -190,6 +190,16 @@ static void list_mappings(struct address_space *space, struct snapshot_state *st
     state->mappings = *shown;
 }
 
+/* The kernel refuses to track the vDSO's pages, but then the program cannot write those. */
+static bool hashes_writable_memory(const struct address_space *space)
+{
+    VEC_EACH (hashed, &space->watch.hashed)
+        VEC_EACH (mapping, &space->mappings)
+            if ((mapping->access & MAPPING_WRITE) && range_overlaps(mapping->range, hashed->range))
+                return true;
+    return space->watch.tracker == DIRTY_HASH;
+}
+
 bool address_space_snapshot(struct address_space *space, struct snapshot_state *state,
                             struct error *err)
 {
@@ -211,7 +221,7 @@ bool address_space_snapshot(struct address_space *space, struct snapshot_state *
 
     content_store_pending(space);
     list_mappings(space, state);
-    state->writes_known = space->watch.tracker != DIRTY_HASH && space->watch.hashed.count == 0;
+    state->writes_known = !hashes_writable_memory(space);
     return pool_status(pool, err);
 }
 

@@ -272,10 +272,9 @@ static const char *type_keyword(const struct type *type)
 
 void type_format(const struct type *type, struct buffer *out)
 {
-    if (type->target)
-        type_format(type->target, out);
-    if (type->kind == TYPE_POINTER || type->kind == TYPE_REFERENCE)
-        buffer_printf(out, "%s%c", type->target->kind == TYPE_POINTER ? "" : " ",
+    if (type->target) type_format(type->target, out);
+bool follows_star = type->target && type->target->kind == TYPE_POINTER;
+if (type->kind == TYPE_POINTER || type->kind == TYPE_REFERENCE) buffer_printf(out, "%s%c", follows_star ? "" : " ",
                       type->kind == TYPE_POINTER ? '*' : '&');
     else if (type->kind == TYPE_ARRAY)
         buffer_printf(out, "[%lu]", type->count);

@@ -9,11 +9,12 @@ import shlex
 import sys
 import tempfile
 
+import queries
 import throughput
 import waits
 from workloads import Workloads
 
-ROWS = {**throughput.ROWS, **waits.ROWS}
+ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS}
 PR_SET_CHILD_SUBREAPER = 36
 TABLE_LINE = "{:<17} {:<33} {:>15}  {:<18} {}"
 

@@ -40,12 +40,13 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         return 2;
+    double seconds = strtod(argv[1], NULL);
     for (int phase = 0; phase < 3; phase++) {
-        compute_for(strtod(argv[1], NULL) / 4);
+        compute_for(seconds / 4);
         quiet.phase = phase + 1;
         quiet.pointers[phase] = phase ? quiet.pointers[phase - 1] : NULL;
     }
-    compute_for(strtod(argv[1], NULL) / 4);
+    compute_for(seconds / 4);
     for (uint64_t left = strtoull(argv[2], NULL, 10); left > 0; left--)
         tally++;
     return *quiet.pointers[2];

@@ -203,7 +203,8 @@ def plain_gdb(core, *commands):
 
 def test_core_of_the_crash_opens_in_plain_gdb(crashed):
     yore("export", crashed("race"), "--format", "core", "-o", "core")
-    output = plain_gdb("core", "thread apply all backtrace", "print item", "print $_siginfo.si_signo")
+    output = plain_gdb("core", "thread apply all backtrace", "print item",
+                       "print $_siginfo.si_signo")
     assert "SIGSEGV" in output and " clear (" in output and " race (" in output
     assert gdb_values(output) == ["(struct item *) 0x0", "11"]
 

@@ -155,7 +155,7 @@ bool evaluate_name(const struct evaluation *evaluation, struct node *node, struc
         return false;
     if (evaluation->machine.dependencies)
         evaluation->machine.dependencies->variables = true;
-    if (!is_bare && binding->variable.function)
+    if (node->scope && binding->variable.function)
         return read_from_function(evaluation, node, out);
     read_binding(&evaluation->machine, binding, out);
     return true;
