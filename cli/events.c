@@ -282,7 +282,7 @@ static const struct command events_command = {
     .group = GROUP_QUERY,
     .usage = "[DIR] [--view VIEW] [OPTIONS]",
     .summary = "list the syscalls and signals of all processes",
-    .description = "Views:\n"
+    .description = "Without --pid it covers every process. Views:\n"
                    "  calls     each syscall and signal, as strace shows it\n"
                    "  opens     files opened, with flags and result\n"
                    "  execs     programs started, with their arguments\n"

@@ -33,13 +33,13 @@ def events(yore):
 
 
 def straced(folder, *argv):
-    """For each process, by pid: (name, arguments, result, error) of each call."""
+    """For each process, by age: (name, arguments, result, error) of each call."""
     folder.mkdir()
-    run("strace", "-ff", "-q", "-s", "4096", "-o", folder.parent / "trace", *argv, cwd=folder)
+    run("strace", "-ff", "-qttts4096", "-o", folder.parent / "trace", *argv, cwd=folder)
     processes = []
-    for path in sorted(folder.parent.glob("trace.*"), key=lambda path: int(path.suffix[1:])):
+    for text in sorted(path.read_text() for path in folder.parent.glob("trace.*")):
         calls = []
-        for line in path.read_text().splitlines():
+        for line in re.findall(r"^[\d.]+ (.*)", text, re.MULTILINE):
             if delivery := re.match(r"--- (SIG\w+)", line):
                 calls.append((delivery[1], "", "?", None))
             elif call := STRACE_CALL.match(line):
@@ -53,7 +53,7 @@ def position_of(row):
 
 
 def assert_agree(rows, processes):
-    pids = sorted({row["pid"] for row in rows})
+    pids = list(dict.fromkeys(row["pid"] for row in rows))
     assert len(pids) == len(processes)
     for pid, calls in zip(pids, processes):
         ours = [row for row in rows if row["pid"] == pid]
