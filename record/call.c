@@ -281,6 +281,23 @@ bool call_adopt_refused(struct thread *thread, struct error *err)
     return call_exit(thread, err);
 }
 
+void call_pass(struct thread *thread)
+{
+    const struct syscall_info *info =
+        arch_host()->syscall_by_number(native_syscall_number(&thread->tracee.registers));
+    thread->call.skipped = false;
+    bool escapes = info && info->id == SYSCALL_CLONE &&
+                   (native_syscall_arg(&thread->tracee.registers, 0) & CLONE_UNTRACED);
+    if (!escapes && !(info && restart_can_shorten(info->id)))
+        return;
+    begin(thread);
+    if (escapes)
+        thread->call.kernel_args[0] &= ~(uint64_t)CLONE_UNTRACED;
+    restart_shorten_timeout(thread);
+    put_args(thread, thread->call.kernel_args);
+    thread->call.submitted = true;
+}
+
 void call_abandon(struct thread *thread)
 {
     struct call *call = &thread->call;

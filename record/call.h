@@ -15,6 +15,9 @@ MUST_CHECK bool call_exit(struct thread *thread, struct error *err);
 MUST_CHECK bool call_adopt(struct thread *thread, uint64_t started_ns, struct error *err);
 /* For a call that never got past seccomp, and has its result. */
 MUST_CHECK bool call_adopt_refused(struct thread *thread, struct error *err);
+/* For an unrecorded thread at an entry: follows the call to its exit only if we must change its
+ * arguments: to restart it with less time, or to keep a child with our filter from escaping us. */
+void call_pass(struct thread *thread);
 /* Gives the program the arguments and output of a call that has returned, and logs nothing. */
 void call_abandon(struct thread *thread);
 

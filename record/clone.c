@@ -96,6 +96,10 @@ bool clone_claim(struct thread *parent, struct thread **child, struct error *err
                                                   (parent->call.clone_flags & CLONE_VM));
     if (!stays && !clone_separate(thread, err))
         return false;
+    if (born && parent->call.submitted && parent->call.args[0] != parent->call.kernel_args[0]) {
+        native_set_syscall_arg(&thread->tracee.registers, 0, parent->call.args[0]);
+        thread->tracee.registers_changed = true;
+    }
     if (born) {
         *child = thread;
         return true;
@@ -108,10 +112,6 @@ bool clone_claim(struct thread *parent, struct thread **child, struct error *err
 
 static void prepare_child(const struct call *call, struct thread *child)
 {
-    if (call->args[0] != call->kernel_args[0]) {
-        native_set_syscall_arg(&child->tracee.registers, 0, call->args[0]);
-        child->tracee.registers_changed = true;
-    }
     if (call->clone_flags & CLONE_CHILD_CLEARTID)
         child->tid_word = call->child_tid_word;
     thread_rest(child);

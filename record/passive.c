@@ -62,12 +62,16 @@ static void undo_our_doing(struct thread *thread)
         return;
 
     call_abandon(thread);
-    if (!tracee->in_syscall && (thread->process->tracer->attached || thread->call.continuable)) {
+    bool attached = thread->process->tracer->attached;
+    if (!tracee->in_syscall)
         restart_hide_interruption(thread);
+    if (!tracee->in_syscall && (attached || (thread->call.continuable && thread->call.redirected)))
         restart_poll_afresh(thread);
-    }
+    thread->call.continuable = false;
     if (!traps_disarm(thread, &err))
         thread->traps_armed = false;
+    if (tracee->stop == TRACEE_AT_SECCOMP && !attached)
+        call_pass(thread);
 }
 
 static void pass_event(struct thread *thread)

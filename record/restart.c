@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 
 #define EPOLL_TIMEOUT_ARG 3
+/* A call whose timeout begins anew at each try would never end among periodic signals. */
+#define MAX_FULL_RETRIES 16
 
 static enum syscall_id last_call(const struct thread *thread)
 {
@@ -45,15 +47,24 @@ static bool fails_without_handler(enum syscall_id id)
     }
 }
 
+bool restart_can_shorten(enum syscall_id id)
+{
+    return id == SYSCALL_EPOLL_WAIT || id == SYSCALL_EPOLL_PWAIT;
+}
+
 void restart_hide_interruption(struct thread *thread)
 {
     struct call *call = &thread->call;
+    enum syscall_id id = last_call(thread);
+    if (native_syscall_result(&thread->tracee.registers) == RESTART_UNLESS_HANDLED)
+        return;
     if (native_syscall_result(&thread->tracee.registers) != -EINTR || call->skipped ||
-        thread->process->own_filter || !fails_without_handler(last_call(thread))) {
-        call->first_started_ns = 0;
+        thread->process->own_filter || !fails_without_handler(id) ||
+        (call->retries >= MAX_FULL_RETRIES && !restart_can_shorten(id))) {
+        call->retries = 0;
         return;
     }
-    if (!call->first_started_ns)
+    if (call->retries++ == 0)
         call->first_started_ns = call->started_ns;
     set_result(thread, RESTART_UNLESS_HANDLED);
 }
@@ -62,8 +73,7 @@ void restart_shorten_timeout(struct thread *thread)
 {
     struct call *call = &thread->call;
     int timeout_ms = (int)call->args[EPOLL_TIMEOUT_ARG];
-    if (!call->first_started_ns || timeout_ms <= 0 ||
-        (call->id != SYSCALL_EPOLL_WAIT && call->id != SYSCALL_EPOLL_PWAIT))
+    if (!call->retries || timeout_ms <= 0 || !restart_can_shorten(call->id))
         return;
     uint64_t waited_ms = (call->started_ns - call->first_started_ns) / NS_PER_MS;
     call->kernel_args[EPOLL_TIMEOUT_ARG] =

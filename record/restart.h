@@ -6,6 +6,7 @@
 /* Under ptrace even an ignored signal interrupts a call, and some fail with EINTR at any
  * interruption. For a thread on its way out of one, leaves that to a real handler. */
 void restart_hide_interruption(struct thread *thread);
+bool restart_can_shorten(enum syscall_id id);
 /* At the entry of the next try, takes the time already waited off its timeout. */
 void restart_shorten_timeout(struct thread *thread);
 /* Where recording begins or ends: a continued poll would write to the wrong one of the program's

@@ -182,7 +182,7 @@ static bool enter_handler(struct thread *thread, struct error *err)
         return tracer_dispatch(thread, err);
 
     tracee->signal = 0;
-    thread->call.first_started_ns = 0;
+    thread->call.retries = 0;
     enum disposition now;
     if ((signal_bit(number) & SIGNALS_WE_RAISE) && !find_disposition(thread, number, &now, err))
         return false;

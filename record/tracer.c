@@ -213,7 +213,8 @@ static uint64_t check_for_end(struct tracer *tracer)
         tracer->began_ns = tracer->now_ns;
     if (tracer->began_ns && tracer->options->duration_ns)
         limit_ns = tracer->began_ns + tracer->options->duration_ns;
-    tracer->ending |= alarm_asked_to_end() || tracer->now_ns >= limit_ns;
+    tracer->ending |= (alarm_asked_to_end() && (tracer->began_ns || tracer->attached)) ||
+                      tracer->now_ns >= limit_ns;
     if (tracer->ending)
         return NEVER;
 

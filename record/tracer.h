@@ -50,7 +50,8 @@ struct call {
     vaddr pc;
     uint64_t started_ns;
     uint64_t returned_ns;
-    uint64_t first_started_ns; /* of the first try, if we have hidden an EINTR since; else 0 */
+    unsigned retries;          /* how many EINTRs in a row we have hidden */
+    uint64_t first_started_ns; /* of the first of those tries */
     struct syscall_call outputs;
     struct range scratch;
 
