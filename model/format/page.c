@@ -62,7 +62,8 @@ static size_t count_changes(const struct difference *difference)
     return count;
 }
 
-static bool apply_difference(struct volume *volume, location at, uint8_t *page, struct error *err)
+static bool apply_difference(struct volume *volume, location at, page_word *words,
+                             struct error *err)
 {
     struct difference difference;
     if (!volume_read(volume, &at, difference.masks, sizeof difference.masks, err))
@@ -73,15 +74,15 @@ static bool apply_difference(struct volume *volume, location at, uint8_t *page, 
     const uint8_t *next = difference.planes;
     for (size_t i = 0; i < MASK_COUNT; i++) {
         for (uint64_t mask = difference.masks[i]; mask; mask &= mask - 1, next++) {
-            uint8_t *word = page + (i * 64 + (size_t)__builtin_ctzll(mask)) * sizeof(uint32_t);
-            for (size_t plane = 0; plane < sizeof(uint32_t); plane++)
-                word[plane] = next[plane * count];
+            words[i * 64 + (size_t)__builtin_ctzll(mask)] =
+                (uint32_t)next[0] | (uint32_t)next[count] << 8 | (uint32_t)next[2 * count] << 16 |
+                (uint32_t)next[3 * count] << 24;
         }
     }
     return true;
 }
 
-static bool read_chain(struct volume *volume, location at, uint8_t *out, struct error *err)
+static bool read_chain(struct volume *volume, location at, void *out, struct error *err)
 {
     location differences[CHAIN_LINKS_MAX];
     size_t links = 0;

@@ -1,29 +1,33 @@
 #include "model/format/volume.h"
 
+#include "model/map.h"
 #include "model/scope.h"
 
 #include <string.h>
 #include <xxhash.h>
 #include <zstd.h>
 
-#define CACHED_CHUNKS 128
+#define FEWEST_CHUNKS 64
+#define MOST_CHUNKS 3072
 #define PACKED_BYTES_MAX ZSTD_COMPRESSBOUND(CHUNK_BYTES)
 
 struct chunk {
     uint64_t place; /* 0 in an empty slot */
     uint64_t next_place;
-    uint64_t last_use;
+    bool used; /* since the hand last passed */
     uint32_t size;
-    uint8_t *content;
+    uint8_t content[CHUNK_BYTES];
 };
 
 struct volume {
     int fd;
     struct part_name name;
     ZSTD_DCtx *unpacker;
-    uint64_t uses;
-    struct chunk *latest;
-    struct chunk cache[CACHED_CHUNKS];
+    struct map by_place;
+    struct chunk *chunks[MOST_CHUNKS];
+    size_t chunk_count;
+    size_t hand; /* goes round the chunks, looking for one to evict */
+    uint32_t evicted[16381];
     struct chunk_header header;
     uint8_t packed[PACKED_BYTES_MAX]; /* follows its header, as in the file */
 };
@@ -56,7 +60,6 @@ bool volume_open(int fd, uint64_t number, struct volume **out, struct error *err
     }
     volume->fd = fd;
     volume->name = part_name_of_volume(number);
-    volume->latest = volume->cache;
     volume->unpacker = ZSTD_createDCtx();
     if (!volume->unpacker)
         return error_no_memory(err);
@@ -68,8 +71,9 @@ void volume_close(struct volume **volume)
 {
     if (!*volume)
         return;
-    for (size_t i = 0; i < CACHED_CHUNKS; i++)
-        free((*volume)->cache[i].content);
+    for (size_t i = 0; i < (*volume)->chunk_count; i++)
+        free((*volume)->chunks[i]);
+    map_deinit(&(*volume)->by_place);
     ZSTD_freeDCtx((*volume)->unpacker);
     close((*volume)->fd);
     free(TAKE(*volume));
@@ -102,38 +106,62 @@ static bool read_packed(struct volume *volume, uint64_t place, struct error *err
            bad_chunk(volume, place, "fails its checksum", err);
 }
 
-static bool load_chunk(struct volume *volume, uint64_t place, struct chunk *chunk,
-                       struct error *err)
+static bool unpack(struct volume *volume, uint64_t place, struct chunk *chunk, struct error *err)
 {
-    chunk->place = 0;
-    if (!chunk->content)
-        chunk->content = malloc(CHUNK_BYTES);
-    if (!chunk->content)
-        return error_no_memory(err);
     if (!read_packed(volume, place, err))
         return false;
     if (ZSTD_decompressDCtx(volume->unpacker, chunk->content, CHUNK_BYTES, volume->packed,
                             volume->header.packed_size) != volume->header.size)
         return bad_chunk(volume, place, "does not decompress", err);
-    chunk->place = place;
     chunk->next_place = place + sizeof volume->header + volume->header.packed_size;
     chunk->size = volume->header.size;
     return true;
 }
 
-/* The slot that holds this chunk, or else the one unused for longest. */
-static struct chunk *find_slot(struct volume *volume, uint64_t place)
+/*
+ * Reading straight through needs few chunks. Pages scattered over chains of differences need many,
+ * so the cache grows whenever it is asked for a chunk that it has evicted.
+ */
+static struct chunk *claim_slot(struct volume *volume, uint64_t place)
 {
-    if (volume->latest->place == place)
-        return volume->latest;
-    struct chunk *oldest = volume->cache;
-    for (struct chunk *chunk = volume->cache; chunk < volume->cache + CACHED_CHUNKS; chunk++) {
-        if (chunk->place == place)
-            return chunk;
-        if (chunk->last_use < oldest->last_use)
-            oldest = chunk;
+    size_t count = volume->chunk_count;
+    bool was_evicted = volume->evicted[place % COUNT_OF(volume->evicted)] == (uint32_t)place;
+    if (count < FEWEST_CHUNKS || (was_evicted && count < MOST_CHUNKS)) {
+        struct chunk *chunk = malloc(sizeof *chunk);
+        if (chunk)
+            volume->chunks[volume->chunk_count++] = chunk;
+        return chunk;
     }
-    return oldest;
+    for (;; volume->hand++) {
+        struct chunk *chunk = volume->chunks[volume->hand % count];
+        if (!chunk->used) {
+            volume->evicted[chunk->place % COUNT_OF(volume->evicted)] = (uint32_t)chunk->place;
+            map_remove(&volume->by_place, chunk->place);
+            volume->hand++;
+            return chunk;
+        }
+        chunk->used = false;
+    }
+}
+
+static bool find_chunk(struct volume *volume, uint64_t place, struct chunk **out, struct error *err)
+{
+    struct chunk *chunk = map_get(&volume->by_place, place);
+    if (!chunk) {
+        chunk = claim_slot(volume, place);
+        if (!chunk)
+            return error_no_memory(err);
+        chunk->place = 0;
+        chunk->used = false;
+        if (!unpack(volume, place, chunk, err))
+            return false;
+        if (!map_put(&volume->by_place, place, chunk))
+            return error_no_memory(err);
+        chunk->place = place;
+    }
+    chunk->used = true;
+    *out = chunk;
+    return true;
 }
 
 bool volume_read(struct volume *volume, location *at, void *out, size_t size, struct error *err)
@@ -143,11 +171,9 @@ bool volume_read(struct volume *volume, location *at, void *out, size_t size, st
         uint32_t offset = *at % CHUNK_BYTES;
         if (place < VOLUME_MAGIC_BYTES)
             return bad_chunk(volume, place, "does not exist", err);
-        struct chunk *chunk = find_slot(volume, place);
-        if (chunk->place != place && !load_chunk(volume, place, chunk, err))
+        struct chunk *chunk;
+        if (!find_chunk(volume, place, &chunk, err))
             return false;
-        chunk->last_use = ++volume->uses;
-        volume->latest = chunk;
         if (offset >= chunk->size)
             return bad_chunk(volume, place, "is shorter than what refers to it", err);
 
