@@ -38,7 +38,7 @@ static void enter(struct call_walk *walk, UNUSED struct walk_thread *thread, str
 }
 
 static void run(struct call_walk *walk, const struct walk_call *call,
-                const struct code_function *function, uint32_t instructions)
+                const struct code_function *function, uint64_t instructions)
 {
     struct builder *builder = walk->context;
     uint32_t node = call ? (uint32_t)call->mark : 0;

@@ -1,5 +1,6 @@
 #include "replay/query/call_walk.h"
 
+#include "arch/captured_trace.h"
 #include "model/abi.h"
 #include "model/call_stack.h"
 #include "model/frame.h"
@@ -7,6 +8,7 @@
 #include "replay/query/log_view.h"
 #include "replay/timeline.h"
 #include "replay/trace/imported_target.h"
+#include "replay/trace/measured_clock.h"
 
 #define SEEDED_FRAMES_MAX 100000
 
@@ -21,6 +23,9 @@ struct walker {
     bool active;                /* false while it catches up with `from` */
     bool stopped;               /* and *err says why */
     struct error *err;
+    /* A hardware trace's times take a replay of their own, while the target's is busy. */
+    struct timeline *clock_timeline;
+    struct measured_clock clock;
 };
 
 static void walker_destroy(struct walker **walker)
@@ -35,6 +40,8 @@ static void walker_destroy(struct walker **walker)
     }
     map_deinit_values(&ending->threads);
     call_tracker_destroy(&ending->tracker);
+    timeline_destroy(&ending->clock_timeline);
+    measured_clock_deinit(&ending->clock);
     log_view_deinit(&ending->log);
     code_map_deinit(&ending->walk.code);
     free(ending);
@@ -164,14 +171,17 @@ static const struct walk_call *announce(struct walker *walker, struct walk_threa
     return caller;
 }
 
-static bool take_range(struct walker *walker, const struct call_stack *stack,
-                       const struct flow_item *range)
+static void count_instructions(struct walker *walker, const struct walk_call *call, uint64_t count)
+{
+    walker->thread->instructions += count;
+    walker->walk.instructions += count;
+    if (walker->observer->run)
+        walker->observer->run(&walker->walk, call, walker->thread->latest->function, count);
+}
+
+static void take_block(struct walker *walker, struct code_block *block)
 {
     struct walk_thread *thread = walker->thread;
-    struct code_block *block = code_map_block(&walker->walk.code, &walker->log.view, range,
-                                              stack->frames.items[stack->frames.count - 1].entry);
-    if (!block)
-        return false;
     struct walk_call *top = &thread->calls.items[thread->calls.count - 1];
     bool in_stub = block->function->is_stub && thread->latest;
     top->through_stub |= in_stub;
@@ -180,18 +190,24 @@ static bool take_range(struct walker *walker, const struct call_stack *stack,
     if (!top->function && !in_stub && !(top->through_stub && block->function->may_bind))
         top->function = block->function;
     if (!walker->active)
-        return true;
+        return;
 
     const struct walk_call *call = top->announced ? top : announce(walker, thread);
     if (in_stub)
-        thread->latest->stub_instructions += range->count;
+        thread->latest->stub_instructions += block->instructions;
     else
         block->runs++;
-    thread->instructions += range->count;
-    walker->walk.instructions += range->count;
-    if (walker->observer->run)
-        walker->observer->run(&walker->walk, call, thread->latest->function, range->count);
-    return true;
+    count_instructions(walker, call, block->instructions);
+}
+
+static bool take_range(struct walker *walker, const struct call_stack *stack,
+                       const struct flow_item *range)
+{
+    struct code_block *block = code_map_block(&walker->walk.code, &walker->log.view, range,
+                                              stack->frames.items[stack->frames.count - 1].entry);
+    if (block)
+        take_block(walker, block);
+    return block;
 }
 
 /* The log holds one event for each syscall, late return and signal of the flow, in its order. */
@@ -253,11 +269,51 @@ static bool take_item(struct walker *walker, const struct flow_item *item)
     return !has_event || take_event(walker, item);
 }
 
+/* NULL unless the item is a known range that goes on where the walk stands, and has no event. */
+static struct code_block *familiar_block(const struct walker *walker, const struct flow_item *item)
+{
+    if (item->kind != FLOW_RANGE || item->ending == FLOW_ENDS_SYSCALL || !walker->active ||
+        !walker->thread || item->tid != walker->thread->tid ||
+        item->position.segment != walker->segment)
+        return NULL;
+    return code_map_recent(&walker->walk.code, item);
+}
+
+/* Nearly all of a flow is such ranges, so they take a shorter way. Returns the first other item. */
+static const struct flow_item *take_familiar(struct walker *walker, const struct flow_item *item,
+                                             const struct flow_item *end)
+{
+    struct walk_thread *thread = walker->thread;
+    const struct walk_call *call = NULL; /* while the tracker expects no change of it */
+    for (struct code_block *block; item < end && (block = familiar_block(walker, item)); item++) {
+        bool is_plain = item->ending == FLOW_ENDS_PLAIN || item->ending == FLOW_ENDS_BRANCH;
+        if (!call || !is_plain || block->function != thread->latest->function) {
+            walker->walk.now = item->position;
+            walker->walk.failed |= !call_tracker_feed(walker->tracker, item);
+            if (walker->walk.failed)
+                break;
+            call = &thread->calls.items[thread->calls.count - 1];
+            if (!call->announced || block->function->is_stub) {
+                take_block(walker, block);
+                call = NULL;
+                continue;
+            }
+        }
+        thread->latest = block;
+        block->runs++;
+        count_instructions(walker, call, block->instructions);
+        call = is_plain ? call : NULL;
+    }
+    return item;
+}
+
 static bool consume(void *context, const struct flow_item *items, size_t count)
 {
     struct walker *walker = context;
-    for (size_t i = 0; i < count && !walker->stopped; i++)
-        walker->stopped = !take_item(walker, &items[i]);
+    const struct flow_item *end = items + count;
+    for (const struct flow_item *item = items;
+         !walker->stopped && (item = take_familiar(walker, item, end)) < end; item++)
+        walker->stopped = !take_item(walker, item);
     return !walker->stopped;
 }
 
@@ -339,6 +395,11 @@ bool call_walk(const struct walk_request *request, const struct walk_observer *o
     if (!walker->tracker)
         return error_no_memory(err);
 
+    struct target *target = request->target;
+    if (observer->wants_times && timeline_of(target) &&
+        recording_has_captured_trace(target->recording) &&
+        !timeline_create(target->recording, target->process, 1, &walker->clock_timeline, err))
+        return false;
     if (!catch_up(walker))
         return false;
     walker->active = true;
@@ -355,12 +416,16 @@ struct instant call_walk_time(struct call_walk *walk, unsigned steps_later)
 {
     struct target *target = walk->request->target;
     struct instant when = {.position = {walk->now.segment, walk->now.steps + steps_later}};
-    struct stamped_time marked;
+    struct stamped_time stamped;
     struct error ignored;
-    if (timeline_of(target))
+    struct walker *walker = CONTAINER_OF(walk, struct walker, walk);
+    if (walker->clock_timeline &&
+        measured_clock_time(&walker->clock, walker->clock_timeline, when.position, &stamped))
+        when = (struct instant){when.position, stamped.time_ns, true};
+    else if (timeline_of(target))
         when.time_ns = timeline_time_at(timeline_of(target), when.position);
-    else if (imported_target_time(target, when.position, &marked, &ignored) && marked.measured)
-        when = (struct instant){when.position, marked.time_ns, true};
+    else if (imported_target_time(target, when.position, &stamped, &ignored) && stamped.measured)
+        when = (struct instant){when.position, stamped.time_ns, true};
     else
         when.time_ns = walk->instructions + steps_later;
     return when;

@@ -27,13 +27,14 @@ struct call_walk;
 /* Any member may be NULL. Calls nest properly: each one that is entered is left. */
 struct walk_observer {
     bool wants_lines;
+    bool wants_times;
     /* `caller` is the nearest call outside it that was entered, or NULL. */
     void (*enter)(struct call_walk *walk, struct walk_thread *thread, struct walk_call *call,
                   const struct walk_call *caller);
     void (*leave)(struct call_walk *walk, struct walk_thread *thread, const struct walk_call *call);
     /* Instructions of `function` ran inside `call`, which a jump may have led out of. */
     void (*run)(struct call_walk *walk, const struct walk_call *call,
-                const struct code_function *function, uint32_t instructions);
+                const struct code_function *function, uint64_t instructions);
     /* A syscall, its late return or a signal is the next step. */
     void (*event)(struct call_walk *walk, struct walk_thread *thread, const struct event *event);
     void (*gap)(struct call_walk *walk, struct walk_thread *thread, const char *cause);

@@ -71,7 +71,7 @@ static struct code_function *describe(struct code_map *map, const struct module 
     return function;
 }
 
-const struct code_function *code_map_function(struct code_map *map, vaddr address, vaddr entry)
+static const struct code_function *find_function(struct code_map *map, vaddr address, vaddr entry)
 {
     const struct module *module = symbols_module_at(map->symbols, address);
     struct symbol symbol;
@@ -99,7 +99,7 @@ const struct code_function *code_map_function_at(struct code_map *map, vaddr add
     if (!known) {
         struct symbol symbol;
         if (symbols_symbol_at(map->symbols, address, &symbol) && symbol.range.start == address)
-            known = code_map_function(map, address, address);
+            known = find_function(map, address, address);
         known = known && !known->is_stub ? known : &none;
         if (!map_put(&map->function_starts, address, (void *)known))
             return NULL;
@@ -153,7 +153,7 @@ static struct code_block *add_block(struct code_map *map, struct view *view,
         .start = range->start,
         .end = range->end,
         .instructions = range->count,
-        .function = code_map_function(map, range->start, entry),
+        .function = find_function(map, range->start, entry),
         .same_start = map_get(&map->blocks_by_start, range->start),
     };
     bool ok = block->function && (!map->wants_lines || find_lines(map, view, block)) &&
@@ -161,19 +161,15 @@ static struct code_block *add_block(struct code_map *map, struct view *view,
     return ok ? block : NULL;
 }
 
-static bool is_block_of(const struct code_block *block, const struct flow_item *range)
-{
-    return block->start == range->start && block->instructions == range->count;
-}
-
 struct code_block *code_map_block(struct code_map *map, struct view *view,
                                   const struct flow_item *range, vaddr entry)
 {
+    struct code_block *block = code_map_recent(map, range);
+    if (block)
+        return block;
     struct code_block **recent = &map->recent[range->start % COUNT_OF(map->recent)];
-    if (*recent && is_block_of(*recent, range))
-        return *recent;
-    struct code_block *block = map_get(&map->blocks_by_start, range->start);
-    while (block && !is_block_of(block, range))
+    block = map_get(&map->blocks_by_start, range->start);
+    while (block && block->instructions != range->count)
         block = block->same_start;
     *recent = block ? block : add_block(map, view, range, entry);
     return *recent;

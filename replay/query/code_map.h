@@ -55,16 +55,24 @@ struct code_map {
     struct map functions_by_key;
     struct map blocks_by_start;
     struct map function_starts;
-    struct code_block *recent[1 << 14];
+    struct code_block *recent[1 << 16];
 };
+
+/* The range's block, if that is quick to find; else NULL. */
+static inline struct code_block *code_map_recent(const struct code_map *map,
+                                                 const struct flow_item *range)
+{
+    struct code_block *block = map->recent[range->start % COUNT_OF(map->recent)];
+    return block && block->start == range->start && block->instructions == range->count ? block
+                                                                                        : NULL;
+}
 
 void code_map_deinit(struct code_map *map);
 /* Call when the symbols' modules have changed. */
 void code_map_forget_addresses(struct code_map *map);
 /* `entry` is where the range's frame was entered: it names code that has no symbol. NULL when
- * memory runs out, here and below. */
+ * memory runs out. */
 struct code_block *code_map_block(struct code_map *map, struct view *view,
                                   const struct flow_item *range, vaddr entry);
-const struct code_function *code_map_function(struct code_map *map, vaddr address, vaddr entry);
 /* The named function that begins at this address, or NULL. */
 const struct code_function *code_map_function_at(struct code_map *map, vaddr address);

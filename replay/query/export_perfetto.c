@@ -311,6 +311,7 @@ static bool finish(struct call_walk *walk, struct error *err)
 bool export_perfetto(const struct walk_request *request, struct export *export, struct error *err)
 {
     static const struct walk_observer observer = {
+        .wants_times = true,
         .enter = enter,
         .leave = leave,
         .event = put_event,

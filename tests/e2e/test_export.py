@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import build, record, require, run, yore
+from harness import build, record, require, run, shared, yore
+from test_trace_capture import record_spinner
 
 HOSTILE = b'x"\'</text><script>document.title="run"</script>]]>;\n\x1b[2J\xff'
 ESCAPED = 'x"\'</text><script>document.title="run"</script>]]>;\\n\\x1b[2J\\xff'
@@ -191,6 +192,24 @@ def test_a_timeline_has_every_process_of_the_tree():
     processes, stacks = timeline(export(record("sh", "-c", "/bin/true; exit 0"), "perfetto"))
     assert processes == ["sh", "true"]
     assert ending_in(stacks, "exit_group") == 2
+
+
+def test_a_captured_trace_gives_measured_times():
+    result = yore("export", record_spinner(), "--format", "perfetto", "-o", "out")
+    assert "times are measured" in result.stderr
+    assert ending_in(timeline(Path("out"))[1], "main") == 1
+
+
+@pytest.mark.parametrize("trace", ["etm-juno-kernel", "ete-cycle-counts"])
+def test_an_imported_trace_exports_every_instruction(trace):
+    yore("import", shared(f"traces/{trace}"), "-o", "run")
+    first = yore("info", "run", "--json").rows[0]["processes"][0]["pid"]
+    total = sum(row["instructions"] for row in yore("flow", "run", "--summary", "--pid", first,
+                                                    "--json").rows)
+    assert sum(folded("run").values()) == total
+    assert f"totals: {total}\n" in export("run", "callgrind").read_text()
+    assert len(timeline(export("run", "perfetto"))[1]) > 10
+    assert "no values" in yore("probe", "run", "main", status=2).stderr
 
 
 def test_a_hostile_symbol_stays_text_in_every_format(hostile):

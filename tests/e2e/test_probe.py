@@ -129,6 +129,36 @@ def test_counts_and_histograms_add_up(probed):
     assert sum(bucket["count"] for bucket in row["buckets"] + row["negative_buckets"]) == 30
 
 
+def truncated_remainder(a, b):
+    return a - int(a / b) * b
+
+
+BUSY_KEYS = {
+    "round % 7": lambda n: truncated_remainder(n, 7),
+    "(unsigned char)round >> 6": lambda n: n % 256 >> 6,
+    "order->kind": lambda n: n % 3,
+    "order->sizes[round & 3] * -2 + bias": lambda n: (n % 4 - 2) * -2 + 5,
+    "(unsigned)round > 100 && !(round & 1)": lambda n: int((n < 0 or n > 100) and n % 2 == 0),
+    "60 / (round % 5)": lambda n: 60 // truncated_remainder(n, 5) if n % 5 else None,
+    "order->flag": lambda n: n % 2,
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_busy_site_is_counted_exactly(level):
+    rounds = range(-20_000, 20_000)
+    recording = record(build("probed_busy", level), options=["--interval", "1ms"])
+    for key, expected in BUSY_KEYS.items():
+        rows = probe(recording, "serve", "--count-by", key, "--if", "round != 3")
+        assert {row["key"]: row["count"] for row in rows} == collections.Counter(
+            expected(n) for n in rounds if n != 3), key
+    (row,) = probe(recording, "serve", "--hist", "round")
+    assert row["buckets"][-1] == {"from": 16384, "to": 32767, "count": 20_000 - 16384}
+    assert row["negative_buckets"][-1]["count"] == 20_001 - 16384
+    rows = probe(recording, "serve", "--if", "round >= 19998 || round < -19999")
+    assert [row["args"]["round"] for row in rows] == [-20_000, 19998, 19999]
+
+
 def test_a_libc_function_has_arguments_and_a_backtrace(probed):
     rows = probe(probed, "calloc", "--if", "$arg1 > 7000", "--print", "$arg1", "--backtrace")
     assert [row["print"]["$arg1"] for row in rows] == [7001, 7002, 7003]
