@@ -14,17 +14,20 @@ static struct session *session_of(const struct monitor_call *call)
     return call->context;
 }
 
-static void print_instant(FILE *out, struct instant instant, int32_t tid)
+static void print_instant(const struct monitor_call *call, struct instant instant, int32_t tid)
 {
-    fprintf(out, "position " POSITION_FORMAT ", time %s (%s), thread %d\n",
-            POSITION_ARGS(instant.position), text_duration(instant.time_ns).text,
-            instant.measured ? "measured" : "estimated", tid);
+    fprintf(call->out, "position " POSITION_FORMAT ", time ", POSITION_ARGS(instant.position));
+    if (!instant.measured && recording_info(call->target->recording)->trace_only)
+        fprintf(call->out, "unknown, thread %d\n", tid);
+    else
+        fprintf(call->out, "%s (%s), thread %d\n", text_duration(instant.time_ns).text,
+                instant.measured ? "measured" : "estimated", tid);
 }
 
 static bool run_when(const struct monitor_call *call, struct error *err UNUSED)
 {
     struct view *view = session_view(session_of(call));
-    print_instant(call->out, call->target->ops->now(call->target), view->ops->current_tid(view));
+    print_instant(call, call->target->ops->now(call->target), view->ops->current_tid(view));
     if (session_of(call)->scratch.calling)
         fprintf(call->out, "in a function that you called, on a scratch copy\n");
     return true;
@@ -87,7 +90,7 @@ static bool run_bookmarks(const struct monitor_call *call, struct error *err UNU
 {
     VEC_EACH (bookmark, &session_of(call)->bookmarks) {
         fprintf(call->out, "%4u  ", bookmark->number);
-        print_instant(call->out, bookmark->instant, bookmark->tid);
+        print_instant(call, bookmark->instant, bookmark->tid);
     }
     if (session_of(call)->bookmarks.count == 0)
         fprintf(call->out, "No bookmarks.\n");

@@ -94,8 +94,9 @@ static bool make_executable_name(struct session *session, struct buffer *out)
 {
     struct view *view = session_view(session);
     const struct image *image = view->ops->image(view);
-    if (file_id_is_set(image->file))
-        local_files_put_location(session, image->path, NULL, out);
+    if (!file_id_is_set(image->file))
+        return false;
+    local_files_put_location(session, image->path, NULL, out);
     return true;
 }
 

@@ -23,6 +23,8 @@ struct snapshot_folder {
     const char *path;
     struct ini_file trace;
     VEC(struct ini_file) devices;
+    size_t streams[DEVICE_LIMIT]; /* for each core, 1 + the index of its stream; else 0 */
+    bool taken[DEVICE_LIMIT];     /* for each unit, whether it has been read */
     int32_t process_count;
 };
 
@@ -129,6 +131,11 @@ static bool map_dump(struct snapshot_folder *folder, const struct ini_file *core
                           core->path);
     struct range range = range_at(address, min_u64(length ? length : there, there));
     range.end = min_u64(range.end, page_floor(UINT64_MAX));
+    const mapping_list *earlier = &process->eras.items[0].mappings;
+    size_t next = mapping_list_search(earlier, range.start);
+    if (next < earlier->count && range_overlaps(earlier->items[next].range, range))
+        trace_source_warn(folder->source, "the memory dump %s overlaps %s and is used in its place, "
+                          "whatever their address spaces", path, earlier->items[next].name);
     return process_table_map(table, process, range, file, offset, 0, err);
 }
 
@@ -192,9 +199,13 @@ static bool find_buffer(const struct ini_file *trace, const char *unit, const ch
                         struct error *err)
 {
     const char *wanted = ini_get(trace, "source_buffers", unit);
+    /* It may be a list, and a name may go on in brackets. */
+    size_t length = wanted ? strcspn(wanted, ",(") : 0;
+    while (length && wanted[length - 1] == ' ')
+        length--;
     size_t matches = 0;
     VEC_EACH (entry, &trace->entries) {
-        if (!strcasecmp(entry->key, "name") && (!wanted || !strcasecmp(entry->value, wanted))) {
+        if (!strcasecmp(entry->key, "name") && (!wanted || (!strncasecmp(entry->value, wanted, length) && !entry->value[length]))) {
             *section = entry->section;
             matches++;
         }
@@ -238,6 +249,28 @@ static bool read_buffer(struct snapshot_folder *folder, const char *unit, uint8_
     return trace_source_append_frames(folder->source, stream, &splitter, bytes, err);
 }
 
+/* A core that was traced in several sessions has a unit for each, and they make one stream. */
+static bool find_stream(struct snapshot_folder *folder, const struct ini_file *core, uint32_t id,
+                        struct trace_stream **out, struct error *err)
+{
+    struct trace_source *source = folder->source;
+    size_t *number = &folder->streams[core - folder->devices.items];
+    if (*number) {
+        *out = &source->streams.items[*number - 1];
+        return true;
+    }
+    *out = trace_source_add_stream(source, "%s (ID %#x)", ini_get(core, "device", "name"), id);
+    if (!*out)
+        return error_no_memory(err);
+    *number = source->streams.count;
+    /* Units that have buffers of their own may share an ID, or have none. */
+    int32_t tid = (int32_t)id;
+    while (!tid || process_table_find(&source->table, tid))
+        tid += CORESIGHT_ID_COUNT;
+    (*out)->tid = tid;
+    return add_core(folder, core, tid, err);
+}
+
 static bool add_unit(struct snapshot_folder *folder, const char *core_name, const char *unit_name,
                      struct error *err)
 {
@@ -248,6 +281,10 @@ static bool add_unit(struct snapshot_folder *folder, const char *core_name, cons
     if (!find_device(folder, unit_name, &unit, err) ||
         !ini_require(unit, "device", "type", &type, err))
         return false;
+    bool *taken = &folder->taken[unit - folder->devices.items];
+    if (*taken)
+        return true;
+    *taken = true;
     bool is_ete = !strncasecmp(type, "ETE", 3);
     if (!is_ete && strncasecmp(type, "ETM4", 4) != 0 && strncasecmp(type, "ETMv4", 5) != 0) {
         trace_source_warn(source, "%s is left out: it is of type %s, and yore decodes ETM4 and ETE",
@@ -258,17 +295,9 @@ static bool add_unit(struct snapshot_folder *folder, const char *core_name, cons
     if (!find_device(folder, core_name, &core, err) || !read_registers(unit, &format.etm, err))
         return false;
 
-    /* Units that have buffers of their own may share an ID, or have none. */
-    int32_t tid = (int32_t)format.etm.traceidr;
-    while (!tid || process_table_find(&source->table, tid))
-        tid += CORESIGHT_ID_COUNT;
-    struct trace_stream *stream =
-        trace_source_add_stream(source, "%s (ID %#x)", core_name, format.etm.traceidr);
-    if (!stream)
-        return error_no_memory(err);
-    stream->tid = tid;
-    return add_core(folder, core, tid, err) &&
-           trace_source_begin_piece(source, stream, &format, false, err) &&
+    struct trace_stream *stream = NULL;
+    return find_stream(folder, core, format.etm.traceidr, &stream, err) &&
+           trace_source_begin_piece(source, stream, &format, GAP_FILTERED, err) &&
            read_buffer(folder, unit_name, (uint8_t)format.etm.traceidr, stream, err);
 }
 
@@ -281,12 +310,9 @@ bool coresight_snapshot_read(struct trace_source *source, const char *path, stru
     source->threads_are_cores = true;
     size_t units = 0;
     VEC_EACH (entry, &folder.trace.entries) {
-        if (strcasecmp(entry->section, "core_trace_sources") != 0 ||
-            ini_get(&folder.trace, entry->section, entry->key) != entry->value)
+        if (strcasecmp(entry->section, "core_trace_sources") != 0)
             continue;
-        if (++units > folder.devices.count)
-            return error_set(err, "%s names more cores than snapshot.ini has devices",
-                             folder.trace.path);
+        units++;
         if (!add_unit(&folder, entry->key, entry->value, err))
             return false;
     }

@@ -356,10 +356,12 @@ static void open_next_part(struct stream_reader *reader)
     reader->cursor = cursor_over(reader->bytes);
     reader->coder = (struct flow_coder){0};
 
-    bool lost = reader->part == reader->end_part
-                    ? pool->source->streams.items[part->stream].ends_in_loss
-                    : part[1].piece != part->piece && part[1].piece->after_loss;
-    reader->gap_after = !outcome->whole ? GAP_DAMAGED : lost ? GAP_LOST : GAP_UNKNOWN;
+    if (!outcome->whole)
+        reader->gap_after = GAP_DAMAGED;
+    else if (reader->part < reader->end_part)
+        reader->gap_after = part[1].piece == part->piece ? GAP_UNKNOWN : part[1].piece->gap_before;
+    else if (pool->source->streams.items[part->stream].ends_in_loss)
+        reader->gap_after = GAP_LOST;
 }
 
 bool stream_reader_next(struct stream_reader *reader, struct flow_item *out)

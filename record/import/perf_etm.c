@@ -153,8 +153,8 @@ static bool add_piece(struct etm_import *import, const struct unit *unit, struct
     bool lost =
         flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_COLLISION | PERF_AUX_FLAG_OVERWRITE);
     bool wrapped = bytes.size >= 4 && !memcmp(bytes.data, "\xff\xff\xff\x7f", 4);
-    bool after_loss = stream->ends_in_loss || ((lost || wrapped) && stream->pieces.count);
-    if (!trace_source_begin_piece(source, stream, &unit->format, after_loss, err))
+    bool after_loss = stream->ends_in_loss || lost || wrapped;
+    if (!trace_source_begin_piece(source, stream, &unit->format, after_loss ? GAP_LOST : GAP_UNKNOWN, err))
         return false;
     stream->ends_in_loss = lost;
     if (flags & AUX_FLAG_UNFORMATTED)

@@ -119,7 +119,7 @@ static bool add_pieces(struct perf_file *file, const struct perf_buffer *buffer,
         struct span bytes = own_bytes(buffer, i);
         for (uint64_t at = buffer->data[i].offset; bytes.size;) {
             if (at != expected &&
-                !trace_source_begin_piece(file->source, stream, format, stream->pieces.count, err))
+                !trace_source_begin_piece(file->source, stream, format, GAP_LOST, err))
                 return false;
             uint64_t loss = loss_from(&losses, at + 1);
             struct span part = {bytes.data, min_u64(bytes.size, loss - at)};

@@ -10,7 +10,7 @@ struct trace_piece {
     uint64_t offset; /* in the source's spill */
     uint64_t size;
     struct trace_format format;
-    bool after_loss;
+    enum gap_cause gap_before; /* GAP_UNKNOWN for no gap; ignored in a first piece */
 };
 
 /* From `time` on, the CPU runs this thread; or, for tid 0, none that we know. */
@@ -59,7 +59,7 @@ PRINTF_LIKE(2, 3)
 struct trace_stream *trace_source_add_stream(struct trace_source *source, const char *format, ...);
 /* Begins a piece, to which the next two append. */
 MUST_CHECK bool trace_source_begin_piece(struct trace_source *source, struct trace_stream *stream,
-                                         const struct trace_format *format, bool after_loss,
+                                         const struct trace_format *format, enum gap_cause gap_before,
                                          struct error *err);
 MUST_CHECK bool trace_source_append(struct trace_source *source, struct trace_stream *stream,
                                     struct span packets, struct error *err);

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import Recording, require, run, scratch, shared, yore
-from trace_files import (AARCH64, AUX_TRUNCATED, AUX_UNFORMATTED, PerfData, addresses, copy_of, elf,
-                         flow_of, imported, rewrite, summary_of)
+from trace_files import (AARCH64, AUX_TRUNCATED, AUX_UNFORMATTED, PerfData, addresses,
+                         addresses_by_perf, copy_of, elf, flow_of, imported, rewrite, summary_of)
 
 CC1_INSTRUCTIONS = 7581461
 CC1_REGISTERS = [0x1, 0x12, 0x28000EA1, 0x4100F403, 0x488, 0, 0xCC]
@@ -66,7 +66,7 @@ def test_breakpoints_stop_in_both_directions_and_data_is_unavailable(cc1):
         hits[0], last_rows(cc1)[-3]["position"], "0:0"]
     assert output.count("= <unavailable>") == 2
     assert rows[1]["text"].split()[0] in output
-    assert re.search(r"0x700000:\s+(<unavailable>|Cannot access)", output)
+    assert "Cannot access memory at address 0x700000" in output and "time unknown" in output
 
 
 def test_juno_cores_have_their_published_counts():
@@ -189,6 +189,13 @@ def test_perf_data_with_coresight_frames(version, cpu):
         77: {"pid": 77, "tid": 77, "instructions": CC1_INSTRUCTIONS, "gaps": 0}}
 
 
+def test_perf_itself_decodes_the_same_instructions():
+    perf, frames = cc1_as_perf()
+    perf.aux(frames[:4096], 77)
+    ours = addresses(flow_of(imported(perf.write(), "--sysroot", "root")))
+    assert len(ours) > 10000 and ours == addresses_by_perf("perf.data", "--symfs", "root")
+
+
 def test_trace_ids_that_the_kernel_assigns_overrule_the_header():
     perf, frames = cc1_as_perf(2, [[0x1, 0x80000010, *CC1_REGISTERS[2:], 0]])
     perf.trace_id(0, 0x12)
@@ -219,3 +226,12 @@ def test_unformatted_ete_from_two_cpus_is_ordered_by_time_and_named_by_context()
     recording = imported(perf.write(), "--timer-hz", 1000000)
     assert [row["tid"] for row in flow_of(recording)] == [50, 50, 51, 51, 51, 50]
     assert yore("time", recording, "start", "end", "--json").rows[0]["time_ns"] == 50000
+
+
+def test_sessions_of_one_core_follow_each_other_with_a_gap():
+    folder = copy_of("ete-cycle-counts")
+    (folder / "s2.ini").write_bytes((folder / "ETE_0_s1.ini").read_bytes().replace(b"_s1", b"_s2"))
+    rewrite(folder / "snapshot.ini", lambda text: text + b"[device_list]\ndevice2=s2.ini\n")
+    rewrite(folder / "trace.ini", lambda text: text + b"\ncpu_0=ETE_0_s2\n")
+    (row,) = summary_of(imported(folder)).values()
+    assert (row["instructions"], row["gaps"]) == (2 * ETE_INSTRUCTIONS, 1)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Recording, build, gdb_values, line_of, run, shared, yore
+from harness import Recording, build, gdb_values, line_of, require, run, shared, yore
 from trace_files import (AUX_TRUNCATED, CALL_STACKS, PT_BRANCHES, PT_CYC, PT_MTC, PT_TSC, X86_64,
-                         PerfData, addresses, calls_in, elf, flow_of, imported, step_through,
-                         summary_of, symbols_of)
+                         PerfData, addresses, addresses_by_perf, calls_in, elf, flow_of, imported,
+                         step_through, summary_of, symbols_of)
 
 PSB = b"\x02\x82" * 8
 HELLO = bytes.fromhex("b801000000 bf01000000 48be0020400000000000 ba0d000000 0f05"
@@ -67,6 +67,15 @@ def test_real_perf_data_has_its_published_packets_and_names_its_binaries():
         assert name in recording.result.stderr and name in " ".join(recording.info()["warnings"])
     assert summary_of(recording)[3174]["instructions"] == 0 < summary_of(recording)[3174]["gaps"]
     assert "missing" in yore("flow", recording).stdout
+    assert "no instruction of process 3174" in recording.gdb("stepi")
+
+
+def test_the_pipe_form_that_perf_writes_gives_the_same_packets():
+    require("perf")
+    original = shared("traces/pt-perf-data/perf.data.intel_pt-4.14")
+    Path("piped").write_bytes(run("perf", "inject", "-f", "-i", original, "-o", "-", text=False).stdout)
+    assert Path("piped").read_bytes()[8] == 16
+    assert imported("piped").totals["streams"] == imported(original).totals["streams"]
 
 
 def test_flow_is_what_the_cpu_stepped_with_code_replaced_on_the_way(stepped, whole):
@@ -75,6 +84,26 @@ def test_flow_is_what_the_cpu_stepped_with_code_replaced_on_the_way(stepped, who
     assert [row["text"] for row in rows if int(row["pc"], 16) == PLUGIN] == ["nop", "xorl %eax, %eax"]
     row = rows[stepped.steps.index(symbols_of(subject())["leaf"])]
     assert (row["function"], row["line"]) == ("leaf", line_of("trace/subject.c", "in leaf"))
+
+
+def test_a_dynamic_program_without_time_stamps_matches_perf_and_has_its_libraries_in_gdb():
+    stepped = step_through(build("trace/tiny", "-O1", "-pie", "-fPIE", "-nostartfiles"),
+                           folder=Path.cwd())
+    perf = stepped.perf()
+    perf.config &= ~PT_TSC
+    recording = imported(perf.write())
+    assert addresses(flow_of(recording)) == stepped.steps
+    output = recording.gdb("break twice", "continue", "break _exit", "continue", "reverse-continue")
+    assert re.findall(r"^Breakpoint (\d)(?:\.\d)?, ", output, re.MULTILINE) == ["1", "2", "1"]
+    assert stepped.steps == addresses_by_perf("perf.data")
+
+
+def test_code_that_changed_is_not_guessed_without_time_stamps(stepped):
+    perf = stepped.perf()
+    perf.config &= ~PT_TSC
+    recording = imported(perf.write())
+    assert PLUGIN not in addresses(flow_of(recording))
+    assert "changed during a trace without time stamps" in recording.result.stderr
 
 
 def test_the_pipe_form_is_read_from_standard_input(stepped):
@@ -225,11 +254,11 @@ def test_what_holds_no_trace_is_refused_with_the_cause(content, message):
 def test_gdb_breaks_and_steps_both_ways_with_symbols_and_no_data(whole):
     output = whole.gdb("break leaf", "continue", "print total", "print $rdi", "continue", "delete",
                        "break main", "reverse-continue", "stepi", "reverse-stepi", "print $pc",
-                       "watch total", "continue")
+                       "rwatch total", "continue")
     assert len(re.findall(r"Breakpoint 1, .*leaf", output)) == 2
-    total, rdi, pc = gdb_values(output) if len(gdb_values(output)) == 3 else [None, *gdb_values(output)]
-    assert total in (None, "<unavailable>") and rdi == "<unavailable>" and "<main" in pc
-    assert "no data" in output or "Could not insert" in output
+    assert "Cannot access memory" in output and "a trace holds no data" in output
+    rdi, pc = gdb_values(output)
+    assert rdi == "<unavailable>" and "<main" in pc
 
 
 @pytest.mark.parametrize("function, stack", CALL_STACKS, ids=dict(CALL_STACKS))

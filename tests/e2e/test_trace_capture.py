@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import build, gdb_values, line_of, record, run, yore
-from trace_files import build_with_encoder, symbols_of
+from harness import build, gdb_values, line_of, record, require, run, yore
+from trace_files import addresses, addresses_by_perf, build_with_encoder, flow_of, symbols_of
 
 HARDWARE = Path("/sys/bus/event_source/devices/intel_pt")
 SYSFS = {
@@ -165,8 +165,7 @@ def test_on_hardware_a_capture_verifies_and_an_import_matches_perf():
     assert recording.verify()["traced_branches"] > 1000
     assert time_between(recording, "start", "0:100")["source"] == "measured"
 
+    require("perf")
     run("perf", "record", "-e", "intel_pt//u", "-o", "perf.data", build("trace/subject", "-static"))
     yore("import", "perf.data", "-o", "imported")
-    ours = {int(row["pc"], 16) for row in yore("flow", "imported", "--json").rows if row["pc"]}
-    theirs = run("perf", "script", "-i", "perf.data", "--itrace=i1i", "-F", "ip").stdout.split()
-    assert ours == {int(word, 16) for word in theirs}
+    assert set(addresses(flow_of("imported"))) == set(addresses_by_perf("perf.data"))

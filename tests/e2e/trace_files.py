@@ -7,7 +7,9 @@ import struct
 import tempfile
 from pathlib import Path
 
-from harness import PROGRAMS, Recording, build, run, shared, yore
+import pytest
+
+from harness import PROGRAMS, Recording, build, require, run, shared, yore
 
 PMU_TYPE = 8
 SAMPLE_TID_TIME_CPU = 0x86
@@ -192,6 +194,14 @@ def flow_of(recording, *options):
 
 def addresses(rows):
     return [int(row["pc"], 16) for row in rows if row["kind"] == "instruction"]
+
+
+def addresses_by_perf(path, *options):
+    require("perf")
+    result = run("perf", "script", "-i", path, "--itrace=i1i", "-F", "ip", *options, status=None)
+    if result.returncode:
+        pytest.skip(f"this perf cannot decode the trace: {result.stderr[-200:]}")
+    return [int(word, 16) for word in result.stdout.split()]
 
 
 def summary_of(recording):

@@ -239,6 +239,9 @@ static void follow_ending(struct walk *walk, const struct pt_block_of_code *bloc
         push_return(walk, block->end);
 
     if (event && disables_tracing(block, event)) {
+        /* By erratum SKL014, a direct branch on the way may have been the one. */
+        if (!block->far && event->ip_suppressed)
+            walk->held.count = 1;
         take_event(walk, event);
         if (!block->far) {
             lose(walk, GAP_FILTERED, 0);
