@@ -18,7 +18,7 @@ MUST_CHECK bool capture_create(const struct trace_unit *unit,
                                void (*warn)(void *context, const char *text), void *context,
                                struct capture **out, struct error *err);
 /* After every process's capture. */
-void capture_destroy(struct capture **capture);
+void capture_destroy(struct capture **handle);
 
 /*
  * Call it before a stopped thread runs the program's code. Makes *process and *thread if they are
@@ -29,7 +29,7 @@ void capture_thread(struct capture *capture, struct process_capture **process,
 /* Keeps code that is not the program's out of a stopped thread's trace. */
 void thread_capture_pause(struct thread_capture *thread, bool paused);
 /* The thread leaves its process, which keeps what it did. */
-void thread_capture_end(struct thread_capture **thread);
+void thread_capture_end(struct thread_capture **handle);
 
 /* Attaches what came since the last call to the open segment. No thread may be running. */
 void process_capture_cut(struct process_capture *process, struct process_writer *writer);

@@ -1,6 +1,5 @@
 #include "record/capture/trace_unit.h"
 
-#include "arch/arch.h"
 #include "arch/trace_host.h"
 #include "model/scope.h"
 
@@ -8,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #define DEVICES "/sys/bus/event_source/devices"
@@ -114,13 +114,12 @@ static bool configure_pt(struct trace_unit *unit, struct error *why_not)
 
 static bool refuse_etm(struct error *why_not)
 {
-    return error_set(why_not,
-                     "%sCoreSight traces Arm programs, and this yore records only %s ones; on "
-                     "an Arm machine, use `perf record -e cs_etm//u` and then `yore import`",
-                     read_attribute(ETM_DEVICE, "", "type").text[0]
-                         ? ""
-                         : "this machine offers no " ETM_DEVICE " unit: ",
-                     arch_host()->name);
+    bool present = read_attribute(ETM_DEVICE, "", "type").text[0];
+    return error_set(
+        why_not,
+        "%syore does not capture CoreSight itself; on an Arm machine with a " ETM_DEVICE
+        " unit, use `perf record -e cs_etm//u` and then `yore import`",
+        present ? "" : "this machine has no CoreSight unit, and ");
 }
 
 bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd, struct error *err)
@@ -149,7 +148,8 @@ bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd, struct e
 
 bool trace_unit_find(const char *wanted, struct trace_unit *out, struct error *why_not)
 {
-    if (!strcmp(wanted, "etm"))
+    if (!strcmp(wanted, "etm") ||
+        (!strcmp(wanted, "auto") && read_attribute(ETM_DEVICE, "", "type").text[0]))
         return refuse_etm(why_not);
     SCOPED(fd_close) int fd = -1;
     return configure_pt(out, why_not) && trace_unit_open(out, 0, &fd, why_not);

@@ -129,7 +129,7 @@ static void try_build_id_tree(struct code_file *file, const struct arch *arch, c
     try_path(file, arch, "%s%s/.build-id/%.2s/%s", root, folder, id.text, id.text + 2);
 }
 
-void code_file_locate(struct code_file *file, const struct arch *arch, const char *sysroot)
+static void search(struct code_file *file, const struct arch *arch, const char *sysroot)
 {
     bool is_path = file->path[0] == '/' && file->path[1] != '/';
     if (is_path)
@@ -151,6 +151,20 @@ void code_file_locate(struct code_file *file, const struct arch *arch, const cha
         try_path(file, arch, "%s", file->path);
     if (!file->bytes.size && !strcmp(file->path, "[vdso]"))
         try_own_vdso(file, arch);
+}
+
+void code_file_locate(struct code_file *file, const struct arch *arch, const char *sysroot)
+{
+    search(file, arch, sysroot);
+    struct elf_image image;
+    if (!elf_image_init(&image, file->bytes))
+        return;
+    for (size_t i = 0; i < image.header.e_phnum; i++) {
+        Elf64_Phdr segment = elf_image_segment(&image, i);
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+            file->code_end =
+                max_u64(file->code_end, range_at(segment.p_offset, segment.p_filesz).end);
+    }
 }
 
 void code_file_describe_missing(const struct code_file *file, struct buffer *out)

@@ -19,6 +19,7 @@ struct code_file {
     struct build_id build_id;
     bool is_dump;      /* raw memory, and no ELF file */
     struct span bytes; /* empty if it was not found */
+    uint64_t code_end; /* the offset after a binary's last executable segment, or 0 */
     bool borrowed;     /* `bytes` are not ours to unmap */
     char *rejected;    /* why a file that was found is not the right one, or NULL */
     bool reported;     /* as missing */

@@ -134,8 +134,10 @@ static bool map_dump(struct snapshot_folder *folder, const struct ini_file *core
     const mapping_list *earlier = &process->eras.items[0].mappings;
     size_t next = mapping_list_search(earlier, range.start);
     if (next < earlier->count && range_overlaps(earlier->items[next].range, range))
-        trace_source_warn(folder->source, "the memory dump %s overlaps %s and is used in its place, "
-                          "whatever their address spaces", path, earlier->items[next].name);
+        trace_source_warn(folder->source,
+                          "the memory dump %s overlaps %s and is used in its place, "
+                          "whatever their address spaces",
+                          path, earlier->items[next].name);
     return process_table_map(table, process, range, file, offset, 0, err);
 }
 
@@ -205,7 +207,8 @@ static bool find_buffer(const struct ini_file *trace, const char *unit, const ch
         length--;
     size_t matches = 0;
     VEC_EACH (entry, &trace->entries) {
-        if (!strcasecmp(entry->key, "name") && (!wanted || (!strncasecmp(entry->value, wanted, length) && !entry->value[length]))) {
+        if (!strcasecmp(entry->key, "name") &&
+            (!wanted || (!strncasecmp(entry->value, wanted, length) && !entry->value[length]))) {
             *section = entry->section;
             matches++;
         }

@@ -2,6 +2,7 @@
 
 #include "model/scope.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -159,6 +160,7 @@ static void decode_part(struct decode_pool *pool, struct slot *slot)
 
 static _Noreturn void decode_batch(struct decode_pool *pool, struct slot *slot)
 {
+    assert(pool->parts.items);
     rlim_t seconds =
         CPU_SECONDS_A_PART * (1 + pool->parts.items[slot->end - 1].packets.end / PART_BYTES);
     prctl(PR_SET_PDEATHSIG, SIGKILL);

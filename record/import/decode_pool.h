@@ -13,7 +13,7 @@ struct decode_pool;
 MUST_CHECK bool decode_pool_run(struct trace_source *source, const char *spill_folder,
                                 unsigned jobs, void (*progress)(double fraction),
                                 struct decode_pool **out, struct error *err);
-void decode_pool_destroy(struct decode_pool **pool);
+void decode_pool_destroy(struct decode_pool **handle);
 
 /* Reads the items of one stream. They have their tid, and times are in the source's clock. */
 struct stream_reader {

@@ -115,6 +115,8 @@ static bool import_input(const struct import_request *request, struct trace_sour
     VEC_EACH (file, &source->table.files.all)
         if (!(*file)->is_dump)
             code_file_locate(*file, source->arch, request->sysroot);
+    if (source->timeless && !process_table_forget_time(&source->table, err))
+        return false;
 
     SCOPED(core_file_deinit) struct core_file core = {0};
     SCOPED(decode_pool_destroy) struct decode_pool *pool = NULL;

@@ -154,7 +154,8 @@ static bool add_piece(struct etm_import *import, const struct unit *unit, struct
         flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_COLLISION | PERF_AUX_FLAG_OVERWRITE);
     bool wrapped = bytes.size >= 4 && !memcmp(bytes.data, "\xff\xff\xff\x7f", 4);
     bool after_loss = stream->ends_in_loss || lost || wrapped;
-    if (!trace_source_begin_piece(source, stream, &unit->format, after_loss ? GAP_LOST : GAP_UNKNOWN, err))
+    if (!trace_source_begin_piece(source, stream, &unit->format,
+                                  after_loss ? GAP_LOST : GAP_UNKNOWN, err))
         return false;
     stream->ends_in_loss = lost;
     if (flags & AUX_FLAG_UNFORMATTED)
@@ -254,8 +255,7 @@ bool perf_build_etm_streams(struct perf_file *file, struct cursor info, struct e
     if (system_timer)
         file->source->clock = file->clock;
     /* Time stamps come after the instructions that they date: too late to choose their code. */
-    if (!process_table_forget_time(&file->source->table, err))
-        return false;
+    file->source->timeless = true;
     while (perf_next_buffer(file, &import.buffer))
         if (!add_buffer(&import, err))
             return false;

@@ -160,8 +160,7 @@ bool perf_build_pt_streams(struct perf_file *file, struct cursor words, struct e
                                              info[INFO_TIME_ZERO]};
     bool placed =
         timed && info[INFO_HAS_TIME_ZERO] && !attr->use_clockid && records_have_times(file);
-    if (!placed && !process_table_forget_time(&source->table, err))
-        return false;
+    source->timeless = !placed;
 
     struct trace_format format = format_of(file, info, attr->config);
     for (struct perf_buffer buffer = {0}; perf_next_buffer(file, &buffer);) {

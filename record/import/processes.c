@@ -115,7 +115,7 @@ bool process_table_map(struct process_table *table, struct traced_process *proce
     struct mapping mapping = code_mapping(range, file, offset);
     struct era *era = latest_era(process);
     size_t index = mapping_list_search(&era->mappings, range.start);
-    if (next_conflict(&era->mappings, &mapping, &index) && time != era->since &&
+    if (next_conflict(&era->mappings, &mapping, &index) && !file->is_dump &&
         !continue_era(table, process, *era, time, err))
         return false;
     era = latest_era(process);
@@ -138,14 +138,29 @@ static bool add_earlier(mapping_list *into, const struct mapping *mapping, mappi
     return mapping_list_map(into, mapping);
 }
 
-static bool join_eras(struct traced_process *process, const struct code_file *ambiguous)
+/* A loader first maps a binary's whole span as code, and others can later land in its holes. */
+static struct mapping without_holes(const struct mapping *mapping, const struct code_file *file)
+{
+    struct mapping code = *mapping;
+    if (file->code_end)
+        code.range = range_intersect(
+            code.range,
+            range_at(code.range.start, range_size((struct range){code.offset, file->code_end})));
+    return code;
+}
+
+static bool join_eras(const struct code_files *files, struct traced_process *process,
+                      const struct code_file *ambiguous)
 {
     SCOPED(vec_deinit) mapping_list conflicts = {0};
     struct era *last = latest_era(process);
     for (struct era *era = process->eras.items; era < last; era++) {
-        VEC_EACH (mapping, &era->mappings)
-            if (!add_earlier(&last->mappings, mapping, &conflicts, ambiguous))
+        VEC_EACH (mapping, &era->mappings) {
+            struct mapping code = without_holes(mapping, code_files_of(files, mapping));
+            if (range_size(code.range) &&
+                !add_earlier(&last->mappings, &code, &conflicts, ambiguous))
                 return false;
+        }
         vec_deinit(&era->mappings);
     }
     VEC_EACH (conflict, &conflicts)
@@ -161,7 +176,7 @@ bool process_table_forget_time(struct process_table *table, struct error *err)
         code_files_add(&table->files, AMBIGUOUS_CODE, (struct build_id){0});
     for (size_t i = 0; i < table->processes.capacity; i++) {
         struct traced_process *process = table->processes.slots[i].value;
-        if (process && (!ambiguous || !join_eras(process, ambiguous)))
+        if (process && (!ambiguous || !join_eras(&table->files, process, ambiguous)))
             return error_no_memory(err);
     }
     return true;

@@ -49,7 +49,7 @@ MUST_CHECK bool process_table_map(struct process_table *table, struct traced_pro
                                   struct range range, struct code_file *file, uint64_t offset,
                                   uint64_t time, struct error *err);
 /* For a trace that cannot be placed in time: gives each process one era, in which addresses that
- * held different code at different times hold none. */
+ * held different code at different times hold none. Locate the files first. */
 MUST_CHECK bool process_table_forget_time(struct process_table *table, struct error *err);
 
 const struct era *process_era_at(const struct traced_process *process, uint64_t time);

@@ -60,7 +60,8 @@ struct trace_stream *trace_source_add_stream(struct trace_source *source, const 
 }
 
 bool trace_source_begin_piece(struct trace_source *source, struct trace_stream *stream,
-                              const struct trace_format *format, enum gap_cause gap_before, struct error *err)
+                              const struct trace_format *format, enum gap_cause gap_before,
+                              struct error *err)
 {
     struct trace_piece piece = {source->packets.size, 0, *format, gap_before};
     return VEC_PUSH(&stream->pieces, piece) || error_no_memory(err);

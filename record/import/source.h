@@ -43,6 +43,7 @@ struct trace_source {
     VEC(struct trace_stream) streams;
     struct process_table table;
     struct trace_clock clock;
+    bool timeless;          /* the trace cannot be placed in time among the changes of `table` */
     bool threads_are_cores; /* pids and tids are ours, and not those of an operating system */
     VEC(char *) warnings;
 };
@@ -59,8 +60,8 @@ PRINTF_LIKE(2, 3)
 struct trace_stream *trace_source_add_stream(struct trace_source *source, const char *format, ...);
 /* Begins a piece, to which the next two append. */
 MUST_CHECK bool trace_source_begin_piece(struct trace_source *source, struct trace_stream *stream,
-                                         const struct trace_format *format, enum gap_cause gap_before,
-                                         struct error *err);
+                                         const struct trace_format *format,
+                                         enum gap_cause gap_before, struct error *err);
 MUST_CHECK bool trace_source_append(struct trace_source *source, struct trace_stream *stream,
                                     struct span packets, struct error *err);
 

@@ -106,8 +106,9 @@ static bool seek(struct target *base, struct where where, struct error *err)
 {
     struct imported_target *target = imported(base);
     if (!target->run.index.threads.count && !target->run.index.final_threads.count)
-        return error_set(err, "no instruction of process %d is known; `yore info` tells what its trace lacks",
-                         base->process->pid);
+        return error_set(
+            err, "no instruction of process %d is known; `yore info` tells what its trace lacks",
+            base->process->pid);
     struct position position;
     if (!imported_target_resolve(base, where, &position, err))
         return false;

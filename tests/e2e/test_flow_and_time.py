@@ -78,6 +78,7 @@ def test_bad_stretches_and_threads_are_refused(recording):
 @pytest.mark.stub("on")
 @pytest.mark.parametrize("function, stack", CALL_STACKS, ids=dict(CALL_STACKS))
 def test_monitor_calls_follows_tail_calls_signals_and_longjmp(recording, function, stack):
-    output = recording.gdb("handle SIGUSR1 nostop", f"break *{function}", "continue", "monitor calls")
+    output = recording.gdb("handle SIGUSR1 nostop", f"break *{function}", "continue",
+                           "monitor calls")
     calls = calls_in(output)
     assert calls[:len(stack.split())] == stack.split() and calls[-1] == "_start"

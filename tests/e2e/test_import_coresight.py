@@ -61,7 +61,8 @@ def test_breakpoints_stop_in_both_directions_and_data_is_unavailable(cc1):
     hits = [row["position"] for row in rows if row["pc"] == "0x4d248c"]
     output = cc1.gdb("break *0x4d248c", "continue", "monitor when", "print $x0", "print $sp",
                      "x/i $pc", "x/gx 0x700000", "delete", "continue", "break *0x594a10",
-                     "reverse-continue", "monitor when", "delete", "reverse-continue", "monitor when")
+                     "reverse-continue", "monitor when", "delete", "reverse-continue",
+                     "monitor when")
     assert re.findall(r"position (\d+:\d+)", output) == [
         hits[0], last_rows(cc1)[-3]["position"], "0:0"]
     assert output.count("= <unavailable>") == 2
@@ -93,7 +94,8 @@ def test_juno_matches_arms_own_listing_but_for_the_ranges_that_end_in_eret(core)
 def test_ete_has_its_instructions_and_cycle_counts():
     folder = shared("traces/ete-cycle-counts")
     row = yore("time", imported(folder), "start", "end", "--json").rows[0]
-    assert (row["instructions"], row["cycle_counts"], row["time_ns"]) == (ETE_INSTRUCTIONS, 500, None)
+    assert (row["instructions"], row["cycle_counts"]) == (ETE_INSTRUCTIONS, 500)
+    assert row["time_ns"] is None
     require("trc_pkt_lister")
     listing = run("trc_pkt_lister", "-ss_dir", folder, "-decode_only", "-logstdout").stdout
     assert row["cycles"] == sum(map(int, re.findall(r"CC=(\d+)", listing)))
@@ -121,7 +123,7 @@ def test_ini_files_may_be_saved_in_any_common_way(change):
     ("session1.bin", lambda _: b"", "is empty"),
     ("session1.bin", lambda data: data[20:], "no synchronisation point"),
     ("snapshot.ini", lambda _: b"", "lacks `metadata`"),
-    ("cpu_0.ini", lambda text: text.replace(b"0x00060000", b"60k"), '`address` in [dump1] is "60k"'),
+    ("cpu_0.ini", lambda text: text.replace(b"0x00060000", b"60k"), 'in [dump1] is "60k"'),
     ("cpu_0.ini", lambda text: text + b"\nwhat\n", "cpu_0.ini, line"),
     ("ETE_0_s1.ini", lambda text: text.replace(b"TRCIDR0", b"X"), "lacks `TRCIDR0`"),
     ("ETE_0_s1.ini", lambda text: text.replace(b"type=ETE", b"type=PTM1.1"), "of type PTM1.1"),

@@ -69,7 +69,8 @@ def test_damaged_coresight_perf_data():
     perf.trace_id(1, 0x12)
     perf.mmap(7, 0x400000, 4096, 0, "/nowhere")
     perf.aux(shared("traces/etm-cc1/cstrace.bin").read_bytes()[:2048], 7, 1)
-    perf.aux(shared("traces/ete-cycle-counts/session1.bin").read_bytes(), 7, 0, flags=AUX_UNFORMATTED)
+    unformatted = shared("traces/ete-cycle-counts/session1.bin").read_bytes()
+    perf.aux(unformatted, 7, 0, flags=AUX_UNFORMATTED)
     survives_damage(perf.piped(), 2, 800)
 
 
@@ -86,5 +87,6 @@ def test_damaged_perf_data_with_code_and_damaged_binaries_and_cores():
     for number in range(ROUNDS // 2):
         for name, original in [("binary", program), ("core", Path("original"))]:
             content = original.read_bytes()
-            Path(name).write_bytes(damaged(content, chance, 640) if number % 2 == (name == "core") else content)
+            its_turn = number % 2 == (name == "core")
+            Path(name).write_bytes(damaged(content, chance, 640) if its_turn else content)
         survives(perf, "--core", "core")

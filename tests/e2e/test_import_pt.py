@@ -1,6 +1,7 @@
 """Intel PT in perf.data: real traces against their published answers, and made ones against the
 CPU's own single steps."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Recording, build, gdb_values, line_of, require, run, shared, yore
+from harness import Recording, build, gdb_arguments, gdb_values, line_of, require, run, shared, yore
 from trace_files import (AUX_TRUNCATED, CALL_STACKS, PT_BRANCHES, PT_CYC, PT_MTC, PT_TSC, X86_64,
                          PerfData, addresses, addresses_by_perf, calls_in, elf, flow_of, imported,
                          step_through, summary_of, symbols_of)
@@ -73,7 +74,8 @@ def test_real_perf_data_has_its_published_packets_and_names_its_binaries():
 def test_the_pipe_form_that_perf_writes_gives_the_same_packets():
     require("perf")
     original = shared("traces/pt-perf-data/perf.data.intel_pt-4.14")
-    Path("piped").write_bytes(run("perf", "inject", "-f", "-i", original, "-o", "-", text=False).stdout)
+    piped = run("perf", "inject", "-f", "-i", original, "-o", "-", text=False).stdout
+    Path("piped").write_bytes(piped)
     assert Path("piped").read_bytes()[8] == 16
     assert imported("piped").totals["streams"] == imported(original).totals["streams"]
 
@@ -81,7 +83,8 @@ def test_the_pipe_form_that_perf_writes_gives_the_same_packets():
 def test_flow_is_what_the_cpu_stepped_with_code_replaced_on_the_way(stepped, whole):
     rows = flow_of(whole)
     assert addresses(rows) == stepped.steps and len(rows) == len(stepped.steps)
-    assert [row["text"] for row in rows if int(row["pc"], 16) == PLUGIN] == ["nop", "xorl %eax, %eax"]
+    plugins = [row["text"] for row in rows if int(row["pc"], 16) == PLUGIN]
+    assert plugins == ["nop", "xorl %eax, %eax"]
     row = rows[stepped.steps.index(symbols_of(subject())["leaf"])]
     assert (row["function"], row["line"]) == ("leaf", line_of("trace/subject.c", "in leaf"))
 
@@ -99,11 +102,19 @@ def test_a_dynamic_program_without_time_stamps_matches_perf_and_has_its_librarie
 
 
 def test_code_that_changed_is_not_guessed_without_time_stamps(stepped):
-    perf = stepped.perf()
-    perf.config &= ~PT_TSC
+    timeless = [(0, *mapping[1:]) for mapping in stepped.mappings]
+    perf = dataclasses.replace(stepped, mappings=timeless).perf(time=0)
     recording = imported(perf.write())
     assert PLUGIN not in addresses(flow_of(recording))
     assert "changed during a trace without time stamps" in recording.result.stderr
+
+
+def test_code_that_lands_in_the_hole_of_a_binary_needs_no_time_stamps(stepped):
+    start, _, offset, path = stepped.mappings[0][1:]
+    spread = [(1, start, PLUGIN, offset, path), *stepped.mappings[1:-1]]
+    perf = dataclasses.replace(stepped, mappings=spread).perf()
+    perf.config &= ~PT_TSC
+    assert PLUGIN in addresses(flow_of(imported(perf.write())))
 
 
 def test_the_pipe_form_is_read_from_standard_input(stepped):
@@ -269,9 +280,9 @@ def test_monitor_calls_gives_the_stack_that_the_trace_implies(whole, function, s
 
 def test_a_core_gives_the_last_instant_its_full_state():
     stepped = step_through(subject(), "crash", folder=Path.cwd())
-    native = run("gdb", "-nx", "-batch", "-ex", "handle SIGUSR1 nostop", "-ex", "run crash", "-ex",
-                 "gcore core", "-ex", "info inferiors", "-ex", "print $rsp", "-ex", "print $xmm0.v2_int64",
-                 subject()).stdout
+    commands = ["handle SIGUSR1 nostop", "run crash", "gcore core", "info inferiors", "print $rsp",
+                "print $xmm0.v2_int64"]
+    native = run("gdb", *gdb_arguments(commands), subject()).stdout
     stepped.pid = int(re.search(r"process (\d+)", native)[1])
     recording = imported(stepped.perf().write(), "--core", "core")
     assert recording.totals["gaps"] == 0 and recording.info()["processes"][0]["signal"] == 11

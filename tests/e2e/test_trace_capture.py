@@ -105,7 +105,8 @@ def test_times_and_cycles_come_from_the_trace():
     recording = record_spinner("--interval", "100s")
     laps = positions_of(recording, "work_lap")
     whole = time_between(recording, "start", "end")
-    assert whole["source"] == "measured" and 30e6 < whole["time_ns"] < recording.info()["duration_ns"]
+    assert whole["source"] == "measured"
+    assert 30e6 < whole["time_ns"] < recording.info()["duration_ns"]
     loop = time_between(recording, laps[100], laps[700])
     assert (loop["source"], loop["instructions"]) == ("measured", 1800)
     assert abs(loop["cycles"] - 3 * 1800) <= 3 * 18

@@ -135,8 +135,8 @@ class Stepped:
     steps: list
     mappings: list  # time, start, size, offset, path
 
-    def describe(self, perf, pid=None, rename=None):
-        perf.comm(pid or self.pid, self.program.name, time=1, is_exec=True)
+    def describe(self, perf, pid=None, rename=None, time=1):
+        perf.comm(pid or self.pid, self.program.name, time=time, is_exec=True)
         for time, start, size, offset, path in self.mappings:
             perf.mmap(pid or self.pid, start, size, offset, (rename or {}).get(path, path), time)
 

@@ -7,8 +7,13 @@
 #include <cmocka.h>
 
 /* Functions begin at multiples of 0x100, and each range is 0x10 bytes long. */
-#define RUN(from, how, pointer) \
-    ((struct flow_item){.kind = FLOW_RANGE, .ending = FLOW_ENDS_##how, .count = 1, .start = (from), .end = (from) + 0x10, .sp = (pointer)})
+#define RUN(from, how, pointer)                    \
+    ((struct flow_item){.kind = FLOW_RANGE,        \
+                        .ending = FLOW_ENDS_##how, \
+                        .count = 1,                \
+                        .start = (from),           \
+                        .end = (from) + 0x10,      \
+                        .sp = (pointer)})
 #define FEED(tracker, ...) \
     feed(tracker, (struct flow_item[]){__VA_ARGS__}, COUNT_OF(((struct flow_item[]){__VA_ARGS__})))
 #define ASSERT_ENTRIES(stack, ...) \
@@ -24,7 +29,8 @@ static struct call_tracker *create(void)
     return call_tracker_create(&(struct call_observer){.starts_function = starts_function});
 }
 
-static struct call_stack *feed(struct call_tracker *tracker, const struct flow_item *items, size_t count)
+static struct call_stack *feed(struct call_tracker *tracker, const struct flow_item *items,
+                               size_t count)
 {
     struct call_stack *stack = NULL;
     for (size_t i = 0; i < count; i++)
@@ -42,16 +48,17 @@ static void assert_entries(const struct call_stack *stack, const vaddr *entries,
 static void a_jump_out_ends_frames_at_once_where_the_stack_pointer_is_known(UNUSED void **state)
 {
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = create();
-    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 900), RUN(0x200, CALL, 800), RUN(0x300, CALL, 700),
-                        RUN(0x400, INDIRECT_JUMP, 600), RUN(0x250, PLAIN, 708)),
+    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 900), RUN(0x200, CALL, 800),
+                        RUN(0x300, CALL, 700), RUN(0x400, INDIRECT_JUMP, 600),
+                        RUN(0x250, PLAIN, 708)),
                    0x100, 0x200);
 }
 
 static void without_it_they_end_when_an_outer_frame_returns(UNUSED void **state)
 {
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = create();
-    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 0), RUN(0x200, CALL, 0), RUN(0x300, INDIRECT_JUMP, 0),
-                        RUN(0x250, RETURN, 0), RUN(0x110, PLAIN, 0)),
+    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 0), RUN(0x200, CALL, 0),
+                        RUN(0x300, INDIRECT_JUMP, 0), RUN(0x250, RETURN, 0), RUN(0x110, PLAIN, 0)),
                    0x100);
 }
 
@@ -60,7 +67,8 @@ static void an_endless_chain_of_tail_calls_keeps_one_frame(UNUSED void **state)
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = create();
     FEED(tracker, RUN(0x100, CALL, 0), RUN(0x200, JUMP, 0));
     for (int lap = 0; lap < 100; lap++)
-        ASSERT_ENTRIES(FEED(tracker, RUN(0x300, JUMP, 0), RUN(0x400, INDIRECT_JUMP, 0)), 0x100, 0x200, 0x400);
+        ASSERT_ENTRIES(FEED(tracker, RUN(0x300, JUMP, 0), RUN(0x400, INDIRECT_JUMP, 0)), 0x100,
+                       0x200, 0x400);
     ASSERT_ENTRIES(FEED(tracker, RUN(0x300, RETURN, 0), RUN(0x110, PLAIN, 0)), 0x100);
 }
 
@@ -68,7 +76,8 @@ static void an_interrupt_just_after_a_call_nests_inside_the_callee(UNUSED void *
 {
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = create();
     struct flow_item interrupt = {.kind = FLOW_INTERRUPT, .start = 0x200};
-    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 0), interrupt, RUN(0x900, RETURN, 0)), 0x100, 0x200, 0x900);
+    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 0), interrupt, RUN(0x900, RETURN, 0)), 0x100,
+                   0x200, 0x900);
     ASSERT_ENTRIES(FEED(tracker, RUN(0x200, PLAIN, 0)), 0x100, 0x200);
 }
 

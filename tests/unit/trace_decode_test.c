@@ -54,13 +54,15 @@ static bool describe(void *text, const struct flow_item *item)
 
 static void decode(uint8_t model, struct span packets, struct buffer *text)
 {
-    struct trace_format format = {.protocol = TRACE_PT, .pt = {.family = 6, .model = model, .cycles = true}};
+    struct trace_format format = {.protocol = TRACE_PT,
+                                  .pt = {.family = 6, .model = model, .cycles = true}};
     struct trace_client client = {.read_code = read_code, .item = describe, .context = text};
     struct error err;
     if (!trace_decoder_load(TRACE_PT, &err))
         skip();
     buffer_printf(text, "%s", "");
-    assert_true(trace_decode(&format, &(struct trace_part){packets, 0, packets.size}, &client, &err));
+    assert_true(
+        trace_decode(&format, &(struct trace_part){packets, 0, packets.size}, &client, &err));
 }
 
 #define ASSERT_DECODES(model, expected, ...)                          \
@@ -73,7 +75,8 @@ static void decode(uint8_t model, struct span packets, struct buffer *text)
 
 static void a_target_may_come_after_later_branch_bits(UNUSED void **state)
 {
-    ASSERT_DECODES(GOLDMONT, "0-3 5-7 1-3 3-5 ", ENABLE(BASE), TAKEN_THEN_NOT, TARGET(BASE + 1), DISABLE);
+    ASSERT_DECODES(GOLDMONT, "0-3 5-7 1-3 3-5 ", ENABLE(BASE), TAKEN_THEN_NOT, TARGET(BASE + 1),
+                   DISABLE);
 }
 
 static void a_call_of_the_next_instruction_is_not_returned_from(UNUSED void **state)
@@ -83,28 +86,33 @@ static void a_call_of_the_next_instruction_is_not_returned_from(UNUSED void **st
 
 static void an_interrupt_splits_a_range(UNUSED void **state)
 {
-    ASSERT_DECODES(SKYLAKE, "0-1 1-3 3-5 ", ENABLE(BASE), AT(BASE + 1), DISABLE, ENABLE(BASE + 1), NOT_TAKEN, DISABLE);
+    ASSERT_DECODES(SKYLAKE, "0-1 1-3 3-5 ", ENABLE(BASE), AT(BASE + 1), DISABLE, ENABLE(BASE + 1),
+                   NOT_TAKEN, DISABLE);
 }
 
 static void what_no_packet_confirms_is_not_shown(UNUSED void **state)
 {
     ASSERT_DECODES(SKYLAKE, "0-3 ", ENABLE(BASE), TAKEN);
-    ASSERT_DECODES(SKYLAKE, "0-3 (trace data was lost) 7-9 ", ENABLE(BASE), TAKEN, OVERFLOW, AT(BASE + 7), DISABLE);
-    ASSERT_DECODES(SKYLAKE, "(the trace contradicts the code) ", ENABLE(BASE + 0xf), TAKEN, DISABLE);
+    ASSERT_DECODES(SKYLAKE, "0-3 (trace data was lost) 7-9 ", ENABLE(BASE), TAKEN, OVERFLOW,
+                   AT(BASE + 7), DISABLE);
+    ASSERT_DECODES(SKYLAKE, "(the trace contradicts the code) ", ENABLE(BASE + 0xf), TAKEN,
+                   DISABLE);
 }
 
 static void after_missing_code_a_target_is_trusted_only_where_it_cannot_be_late(UNUSED void **state)
 {
-    ASSERT_DECODES(SKYLAKE, "5-7 (the code is missing) 7-9 ", ENABLE(BASE + 5), TARGET(0x5000), NOT_TAKEN, TARGET(BASE + 7), DISABLE);
-    ASSERT_DECODES(GOLDMONT, "5-7 (the code is missing) 3-5 ", ENABLE(BASE + 5), TARGET(0x5000), NOT_TAKEN, TARGET(BASE + 7), DISABLE,
-                   ENABLE(BASE + 3), DISABLE);
+    ASSERT_DECODES(SKYLAKE, "5-7 (the code is missing) 7-9 ", ENABLE(BASE + 5), TARGET(0x5000),
+                   NOT_TAKEN, TARGET(BASE + 7), DISABLE);
+    ASSERT_DECODES(GOLDMONT, "5-7 (the code is missing) 3-5 ", ENABLE(BASE + 5), TARGET(0x5000),
+                   NOT_TAKEN, TARGET(BASE + 7), DISABLE, ENABLE(BASE + 3), DISABLE);
 }
 
 static void follow_to_the_end(struct span packets, size_t begin)
 {
     struct trace_follower *follower;
     struct error err;
-    assert_true(trace_follower_create(&(struct trace_format){.protocol = TRACE_PT}, packets, begin, &follower, &err));
+    assert_true(trace_follower_create(&(struct trace_format){.protocol = TRACE_PT}, packets, begin,
+                                      &follower, &err));
     vaddr target;
     size_t answers = 0;
     while (follower->ops->branch(follower, true, &target) < TRACE_OTHER_KIND ||
@@ -115,8 +123,10 @@ static void follow_to_the_end(struct span packets, size_t begin)
 
 static void garbled_packets_spare_what_follows_the_next_sync_point(UNUSED void **state)
 {
-    static const uint8_t sound[] = {BEGIN, ENABLE(BASE), TAKEN, TARGET(BASE + 9), TAKEN, DISABLE, ENABLE(BASE), AT(BASE + 1), DISABLE};
-    static const uint8_t tail[] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x02, 0xff, BEGIN, ENABLE(BASE + 3), DISABLE};
+    static const uint8_t sound[] = {BEGIN,   ENABLE(BASE), TAKEN,        TARGET(BASE + 9), TAKEN,
+                                    DISABLE, ENABLE(BASE), AT(BASE + 1), DISABLE};
+    static const uint8_t tail[] = {
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x02, 0xff, BEGIN, ENABLE(BASE + 3), DISABLE};
     unsigned seed = 1;
     for (int round = 0; round < 300; round++) {
         uint8_t packets[sizeof sound + sizeof tail];
@@ -134,7 +144,12 @@ static void garbled_packets_spare_what_follows_the_next_sync_point(UNUSED void *
 static void stored_items_read_back_whatever_their_addresses(UNUSED void **state)
 {
     const struct flow_item items[] = {
-        {.kind = FLOW_RANGE, .ending = FLOW_ENDS_SYSCALL, .tid = 5, .count = 2, .start = UINT64_MAX - 8, .end = UINT64_MAX},
+        {.kind = FLOW_RANGE,
+         .ending = FLOW_ENDS_SYSCALL,
+         .tid = 5,
+         .count = 2,
+         .start = UINT64_MAX - 8,
+         .end = UINT64_MAX},
         {.kind = FLOW_TIME, .tid = INT32_MAX, .time_ns = UINT64_C(1) << 63},
         {.kind = FLOW_GAP, .tid = -1, .count = GAP_NO_CODE, .start = INT64_MAX},
         {.kind = FLOW_CYCLES, .count = UINT32_MAX},
