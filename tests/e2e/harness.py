@@ -1,4 +1,4 @@
-"""Runs yore, compilers and GDB for the tests. conftest.py offers the main helpers as fixtures."""
+"""Runs yore, compilers and GDB. tests/conftest.py offers the main helpers as fixtures."""
 
 import contextlib
 import dataclasses
