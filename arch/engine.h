@@ -10,9 +10,16 @@
 #include "model/event.h"
 #include "model/flow.h"
 
+/* arm64 programs use 48 bits of address, and x86-64 hosts have 47. So the upper half lies this much
+ * lower, which also keeps it clear of the host's last page. */
+#define ENGINE_UPPER_HALF (UINT64_C(1) << 47)
+#define ENGINE_UPPER_SHIFT (ENGINE_UPPER_HALF + (UINT64_C(1) << 36))
+
+/* Where an address of the program is in this process. */
 static inline void *engine_pointer(vaddr address)
 {
-    return (void *)address; // NOLINT(performance-no-int-to-ptr): the program lives at its addresses
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (void *)(address < ENGINE_UPPER_HALF ? address : address - ENGINE_UPPER_SHIFT);
 }
 
 enum fault_remedy {

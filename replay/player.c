@@ -52,6 +52,9 @@ void player_set_flow(struct player *player,
 bool player_init(struct player *player, struct recording *recording, bool (*cancelled)(void),
                  struct error *err)
 {
+    if ((uint64_t)getpagesize() != PAGE_BYTES)
+        return error_set(
+            err, "replay needs a kernel with 4K pages; copy the recording to another machine");
     const struct recording_info *info = recording_info(recording);
     *player = (struct player){
         .view = {&player_view_ops, arch_by_id(info->arch), info->cpu.features},

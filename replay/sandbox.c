@@ -1,6 +1,5 @@
 #include "replay/sandbox.h"
 
-#include "arch/engine.h"
 #include "model/scope.h"
 #include "replay/protocol.h"
 #include "replay/timeline.h"
@@ -22,11 +21,16 @@
 #define STACK_BYTES (UINT64_C(16) << 20)
 #define TERABYTE (UINT64_C(1) << 40)
 
+static void *own_pointer(uintptr_t address)
+{
+    return (void *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
 static int find_loader(struct dl_phdr_info *program, UNUSED size_t size, void *out)
 {
     for (size_t i = 0; i < program->dlpi_phnum; i++)
         if (program->dlpi_phdr[i].p_type == PT_INTERP)
-            *(char **)out = engine_pointer(program->dlpi_addr + program->dlpi_phdr[i].p_vaddr);
+            *(char **)out = own_pointer(program->dlpi_addr + program->dlpi_phdr[i].p_vaddr);
     return 1;
 }
 
@@ -81,13 +85,6 @@ bool sandbox_spawn(int socket, unsigned attempt, pid_t *pid, struct error *err)
 }
 
 static struct range first_stack;
-static void (*relocated_body)(void);
-
-static void run_relocated(void)
-{
-    munmap(engine_pointer(first_stack.start), range_size(first_stack));
-    relocated_body();
-}
 
 static bool find_stack(struct error *err)
 {
@@ -129,14 +126,16 @@ bool sandbox_relocate(void (*body)(void), struct error *err)
         getcontext(&context) != 0)
         return error_from_errno(err, "cannot make a stack for the replay worker");
     context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
-    relocated_body = body;
-    makecontext(&context, run_relocated, 0);
+    makecontext(&context, body, 0);
     setcontext(&context);
     return error_from_errno(err, "cannot switch stacks in the replay worker");
 }
 
 bool sandbox_seal(struct error *err)
 {
+    /* Not before now, since dlopen reads it. */
+    munmap(own_pointer(first_stack.start), range_size(first_stack));
+
     static const int allowed[] = {
         SCMP_SYS(mmap),         SCMP_SYS(munmap),        SCMP_SYS(mprotect),
         SCMP_SYS(mremap),       SCMP_SYS(brk),           SCMP_SYS(pread64),

@@ -11,6 +11,8 @@ static void on_fault(int number, siginfo_t *info, UNUSED void *user_context)
 {
     const struct engine_host *host = &the_emulator.host;
     vaddr address = (vaddr)info->si_addr;
+    if (host->mapping_at(host->context, address + ENGINE_UPPER_SHIFT))
+        address += ENGINE_UPPER_SHIFT;
     enum fault_remedy remedy = FAULT_GENUINE;
     if (the_emulator.machine)
         remedy = host->fault(host->context, address, false);
