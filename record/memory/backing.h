@@ -27,7 +27,7 @@ struct backing {
     bool reachable;       /* a process outside the recording could map it too */
     bool older;           /* it existed before the recording began */
     bool mapped_writable; /* some recorded process could change it without a syscall */
-    bool contended;       /* one process changed it by a syscall while another had it mapped */
+    bool contended;       /* one process may change it by a syscall while another has it mapped */
     bool warned;
 };
 

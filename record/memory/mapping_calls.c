@@ -185,8 +185,10 @@ static bool map_descriptor(struct address_space *space, pid_t tid, struct mappin
     if (!pool_check(space->pool, backing && mapping.name))
         return true;
     /* The mode of the link says whether the descriptor is open for writing. */
-    if (link.st_mode & S_IWUSR)
+    if (link.st_mode & S_IWUSR) {
         backing_make_live(table, backing);
+        backing->contended = true;
+    }
     content_map(space, mapping, backing, true, TELL_NOW);
     return true;
 }
@@ -276,6 +278,14 @@ static void log_stored_pages(struct address_space *space, struct range range)
         content_changed(space, *run, TELL_NOW);
 }
 
+static void after_removal(struct address_space *space, const struct mapping *part)
+{
+    struct backing *backing = space_backing(space, part);
+    uint64_t old_size = backing->size;
+    backing_refresh(backing);
+    sharing_backing_changed(space->pool, space, backing, old_size, mapping_window(part));
+}
+
 static void after_madvise(struct address_space *space, const uint64_t *args, int64_t result)
 {
     bool removes = (int)args[2] == MADV_REMOVE;
@@ -286,10 +296,8 @@ static void after_madvise(struct address_space *space, const uint64_t *args, int
     /* A hole in the range stops nothing. After another error, the mappings before it are done. */
     bool done = result == 0 || result == -ENOMEM;
     VEC_EACH (part, &parts) {
-        struct backing *backing = space_backing(space, part);
         if (removes && part->shared)
-            sharing_backing_changed(space->pool, space, backing, backing->size,
-                                    mapping_window(part));
+            after_removal(space, part);
         else if (removes || part->shared || range_overlaps(part->range, space->vdso))
             continue;
         else if (done)

@@ -144,3 +144,13 @@ def test_attach_finds_memory_that_has_lost_its_files_and_leaves_all_as_it_was(tr
         assert process.stdout.read() == "cpuid works\n"
     output = Recording(Path("second"), None).gdb("print/d deleted[1]", "print/d sealed[0]")
     assert gdb_values(output) == ["1", "42"], output
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed, options", [
+    (1, ["--interval", "1m"]), (2, ["--interval", "5ms"]), (3, ["--dirty", "hash"])])
+def test_random_changes_of_the_mappings_replay(record, seed, options):
+    command = [build("mapping_storm", "-O1"), seed, 400]
+    recording = record(*command, options=options)
+    assert (recording.stdout, recording.result.stderr) == (run(*command).stdout, "")
+    recording.verify()
