@@ -12,7 +12,7 @@ struct decoded {
     const struct x86_registers *before;
 };
 
-/* What cannot be decoded has no operands. */
+/* What cannot be decoded has no operands. Without `before`, addresses mean nothing. */
 static void decode(struct span code, const struct registers *before, struct decoded *out)
 {
     ZydisDecoder decoder;
@@ -20,7 +20,8 @@ static void decode(struct span code, const struct registers *before, struct deco
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &out->instruction,
                                            out->operands)))
         *out = (struct decoded){0};
-    out->before = before ? x86_registers_const(before) : NULL;
+    static const struct x86_registers unknown;
+    out->before = before ? x86_registers_const(before) : &unknown;
 }
 
 static uint64_t syscall_number(const struct registers *before)
@@ -100,7 +101,7 @@ static struct storage operand_storage(const struct decoded *decoded,
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return register_storage(operand->reg.value);
-    if (!is_memory(operand) || !decoded->before)
+    if (!is_memory(operand))
         return (struct storage){0};
     struct range range = memory_range(decoded, operand);
     return (struct storage){true, range.start, range_size(range)};

@@ -64,7 +64,7 @@ bool backtrace_extend(struct backtrace *backtrace, struct frame frame, struct po
         else if (!add_frame(backtrace, &frame, backtrace->depth, pool))
             return error_no_memory(err);
         backtrace->depth++;
-    } while (frame_up(&frame));
+    } while (spot_frame_up(&frame));
 
     first = max_u64(first, backtrace->depth - min_u64(backtrace->depth, BACKTRACE_OUTER));
     for (uint64_t number = first; number < backtrace->depth; number++)

@@ -6,7 +6,7 @@
 
 /* Watching a segment costs one replay and a little for each write. Where the writes are many,
  * halving its steps is cheaper, down to this many. */
-#define WATCHED_WRITES_MAX 100000
+#define WATCHED_WRITES_MAX 20000
 
 /* A script takes a while, so only so many snapshots are tried in search of a start for halving. */
 #define PREDICATE_SAMPLES 32
@@ -156,7 +156,7 @@ static bool report_low_step(struct search *search, struct error *err)
     do {
         struct place place = frame_place(&frame);
         change.frames[change.frame_count++] = spot_of_place(&place);
-    } while (change.frame_count < BACKTRACE_FRAMES_MAX && frame_up(&frame));
+    } while (change.frame_count < BACKTRACE_FRAMES_MAX && spot_frame_up(&frame));
     search->request->found(search->request->context, &change, false);
     search->found = true;
     return true;

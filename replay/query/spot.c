@@ -62,6 +62,24 @@ struct spot spot_responsible(const struct frame *frame, vaddr pc)
     return spot;
 }
 
+bool spot_frame_up(struct frame *frame)
+{
+    struct place place = frame_place(frame);
+    bool is_main = place.function && strcmp(place.function, "main") == 0 && !place.inlined &&
+                   place.module->is_program;
+    struct frame caller = *frame;
+    if (!frame_up(&caller))
+        return false;
+    /* A main that the program itself called, or whose return address is damaged, is not the end. */
+    const struct module *module = symbols_module_at(frame->symbols, frame_address(&caller));
+    struct place outer =
+        is_main && module && !module_is_system(module) ? frame_place(&caller) : (struct place){0};
+    if (is_main && module && !place_is_users(&outer))
+        return false;
+    *frame = caller;
+    return true;
+}
+
 static bool same_text(const char *a, const char *b)
 {
     return a == b || (a && b && strcmp(a, b) == 0);

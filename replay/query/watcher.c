@@ -124,16 +124,17 @@ static const char *kernel_action(const struct arch *arch, const struct event *ev
     return info ? info->name : "syscall";
 }
 
+/* `frame` may be just after the instruction at `pc`. */
 static void add_backtrace(struct change *change, struct frame frame, vaddr pc)
 {
     struct place places[PLACES_MAX];
     size_t count = symbols_places(frame.symbols, pc, places);
     for (size_t i = 0; i < min_u64(count, BACKTRACE_FRAMES_MAX); i++)
         change->frames[change->frame_count++] = spot_of_place(&places[i]);
-    for (bool more = frame_unwind(&frame); more && change->frame_count < BACKTRACE_FRAMES_MAX;
-         more = frame_up(&frame)) {
+    while (change->frame_count < BACKTRACE_FRAMES_MAX && spot_frame_up(&frame)) {
         struct place place = frame_place(&frame);
-        change->frames[change->frame_count++] = spot_of_place(&place);
+        if (frame.level > 0)
+            change->frames[change->frame_count++] = spot_of_place(&place);
     }
 }
 

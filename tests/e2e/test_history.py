@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, YORE, build, gdb_values, line_of, require, run, started
+from harness import PROGRAMS, YORE, build, gdb_values, line_of, require, run, started, tool
 
 pytestmark = pytest.mark.stub("on")
 
@@ -145,3 +145,13 @@ def test_rust_names(record, yore, tmp_path):
     rows = yore("history", record(tmp_path / "ledger", status=134), "ledger::TOTAL", "--json").rows
     assert [(row["new"], row["function"]) for row in rows] == [
         (total, "ledger::ledger::add") for total in (1, 3, 6)]
+
+
+def test_clean_segments_are_skipped_and_diverged_ones_named(record, yore):
+    recording = record(build("changes", "-O0", "-pthread", compiler="gcc"), options=OFTEN)
+    if recording.info()["tracker"] == "hash":
+        pytest.skip("hashing cannot tell which pages a segment left alone")
+    segment = int(run(tool("alter_recording"), recording, "altered", "data", "read").stdout)
+    warning = yore("history", "altered", "received", status=1).stderr
+    assert f"segment {segment} are missing" in warning
+    assert pairs(yore("history", "altered", "apart[1024]", "--json")) == [(0, 1)]

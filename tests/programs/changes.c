@@ -41,6 +41,7 @@ struct flags flags;
 __thread int own = 7;
 int received;
 int table[100];
+int apart[4096]; /* its middle has pages of its own */
 char label[16];
 double ratio;
 enum colour colour;
@@ -115,6 +116,7 @@ KEEP static void relink(void)
 int main(int argc, char **argv)
 {
     head = calloc(1, sizeof *head);
+    apart[1024] = 1;
     pthread_t threads[2];
     for (long i = 0; i < 2; i++)
         pthread_create(&threads[i], NULL, work, (void *)(i + 2));
