@@ -109,9 +109,10 @@ void answer_chain(FILE *console, struct recording *recording, const struct chain
                     link->kind == LINK_DOUBT ? "in doubt: " : "", link->note,
                     later->tid != link->tid ? " (in another thread)" : "");
         answer_source(console, recording, &link->spot, indent + 4);
-        answer_line(console, "%*sat " POSITION_FORMAT ", %s, tid %d", indent + 4, "",
+        answer_line(console, "%*sat " POSITION_FORMAT ", %s, tid %d%s%s", indent + 4, "",
                     POSITION_ARGS(link->when.position), text_duration(link->when.time_ns).text,
-                    link->tid);
+                    link->tid, link->caller.file ? ", called from " : "",
+                    link->caller.file ? answer_spot(&link->caller).text : "");
     }
 }
 
@@ -160,4 +161,9 @@ void answer_json_link(struct json *json, const struct link *link)
     json_put_string(json, "kind", link_kind_name(link->kind));
     json_put_string(json, "note", link->note);
     json_put_unsigned(json, "depth", link->depth);
+    if (!link->caller.file)
+        return;
+    json_begin_object(json, "caller");
+    answer_json_spot(json, &link->caller);
+    json_end_object(json);
 }

@@ -162,7 +162,7 @@ static void print_json(const struct subject *subject, const struct crash *crash)
         json_end_object(&json);
     }
     json_end_array(&json);
-    json_put_bool(&json, "doubt", chain_is_doubtful(&crash->origin));
+    json_put_bool(&json, "doubt", chain_has(&crash->origin, LINK_DOUBT));
     put_threads(&json, crash);
     json_begin_array(&json, "syscalls");
     VEC_EACH (call, &crash->syscalls)

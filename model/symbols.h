@@ -127,6 +127,9 @@ MUST_CHECK bool symbols_find_code(struct symbols *symbols, const char *name, sit
                                   struct error *err);
 /* The code of a site with DWARF. Add the module's bias to these. */
 size_t site_ranges(const struct site *site, const struct range **out);
+/* Calls `visit` with each address at which a block inside the site is entered, until that fails. */
+MUST_CHECK bool site_each_block(const struct site *site,
+                                bool (*visit)(void *context, vaddr address), void *context);
 /* `file` is any tail of the path. One site for each function or inlined copy with code for the
  * line; if there is none, for the next line that has code. */
 MUST_CHECK bool symbols_find_line(struct symbols *symbols, const char *file, unsigned line,

@@ -34,6 +34,8 @@ struct die {
 struct dwarf *dwarf_create(struct elf_file *file);
 void dwarf_destroy(struct dwarf *dwarf);
 size_t dwarf_units(struct dwarf *dwarf, struct unit *const **out);
+/* The EM_ number of its file. */
+uint16_t die_machine(const struct die *die);
 /* Memory that lives as long as the DIE. */
 struct pool *die_pool(const struct die *die);
 /* Where the type that was made from this DIE is kept. */

@@ -3,8 +3,6 @@
 #include "model/debug/suggest.h"
 #include "model/scope.h"
 
-#define NEAR_FRAMES 16
-
 static bool is_variable(const struct die *die)
 {
     return (die->tag == DW_TAG_variable || die->tag == DW_TAG_formal_parameter) &&
@@ -111,34 +109,4 @@ void lookup_suggest(struct symbols *symbols, const char *name, bool type, struct
         if (!module_is_system(modules[i]) || suggestions.count == 0)
             offer_module(&suggestions, modules[i], type);
     suggestions_format(&suggestions, out);
-}
-
-static const char *local_in_frame_at(const struct frame *frame, vaddr address, uint64_t *offset)
-{
-    const struct module *module = symbols_module_at(frame->symbols, frame_address(frame));
-    struct scope_chain chain = {0};
-    if (module && !module_is_system(module))
-        binary_scopes_at(module->binary, frame_address(frame) - module->bias, &chain);
-    for (size_t i = chain.count; i-- > 0;) {
-        DIE_EACH_CHILD (child, chain.scopes[i]) {
-            if (!is_variable(child))
-                continue;
-            struct variable variable = variable_from_die(module, child, chain.scopes[0]);
-            struct value value;
-            variable_read(&(struct machine){.frame = frame}, &variable, &value);
-            *offset = address - value.address;
-            if (value.home == HOME_MEMORY && *offset < value.type->size)
-                return die_name(child);
-        }
-    }
-    return NULL;
-}
-
-const char *frame_local_at(const struct frame *frame, vaddr address, uint64_t *offset)
-{
-    struct frame walk = *frame;
-    const char *name = local_in_frame_at(&walk, address, offset);
-    while (!name && walk.level < frame->level + NEAR_FRAMES && frame_unwind(&walk))
-        name = local_in_frame_at(&walk, address, offset);
-    return name;
 }

@@ -151,6 +151,28 @@ size_t site_ranges(const struct site *site, const struct range **out)
     return die_ranges(site->scope, out);
 }
 
+static bool visit_blocks(const struct die *scope, vaddr bias, unsigned depth,
+                         bool (*visit)(void *context, vaddr address), void *context)
+{
+    DIE_EACH_CHILD (child, scope) {
+        if (child->tag != DW_TAG_lexical_block || depth == DIE_DEPTH_MAX)
+            continue;
+        const struct range *ranges;
+        for (size_t i = die_ranges(child, &ranges); i-- > 0;)
+            if (!visit(context, ranges[i].start + bias))
+                return false;
+        if (!visit_blocks(child, bias, depth + 1, visit, context))
+            return false;
+    }
+    return true;
+}
+
+bool site_each_block(const struct site *site, bool (*visit)(void *context, vaddr address),
+                     void *context)
+{
+    return visit_blocks(site->scope, site->module->bias, 0, visit, context);
+}
+
 bool path_matches(const char *path, const char *tail)
 {
     while (strncmp(tail, "./", 2) == 0)

@@ -2,6 +2,8 @@
 
 #include "model/debug/lookup.h"
 
+#include <float.h>
+
 #define INTEGER(text, bytes, has_sign)                                                 \
     {                                                                                  \
         .kind = TYPE_INTEGER, .name = (text), .size = (bytes), .is_signed = (has_sign) \
@@ -50,6 +52,14 @@ static bool is_integer_size(uint64_t size)
     return size <= 16 && __builtin_popcountl(size) == 1;
 }
 
+/* DWARF does not tell the x87's format from the others of its size. */
+static bool is_our_long_double(const struct type *type)
+{
+    return type->size == sizeof(long double) && type->name &&
+           strcmp(type->name, "long double") == 0 &&
+           (die_machine(type->die) == EM_X86_64) == (LDBL_MANT_DIG == 64);
+}
+
 static void describe_base(struct type *type)
 {
     uint64_t encoding = 0;
@@ -63,10 +73,8 @@ static void describe_base(struct type *type)
         type->kind = type->size == 1 ? TYPE_CHAR : TYPE_INTEGER;
     else if (encoding == DW_ATE_signed || encoding == DW_ATE_unsigned || encoding == DW_ATE_UTF)
         type->kind = TYPE_INTEGER;
-    else if (encoding == DW_ATE_float &&
-             (type->size == sizeof(float) || type->size == sizeof(double) ||
-              (type->size == sizeof(long double) && type->name &&
-               strcmp(type->name, "long double") == 0)))
+    else if (encoding == DW_ATE_float && (type->size == sizeof(float) ||
+                                          type->size == sizeof(double) || is_our_long_double(type)))
         type->kind = TYPE_FLOAT;
 }
 
@@ -233,6 +241,13 @@ const struct member_list *type_members(const struct type *type)
     return list;
 }
 
+struct member type_part(const struct type *type, uint64_t index)
+{
+    if (type->kind == TYPE_STRUCT)
+        return type_members(type)->items[index];
+    return (struct member){.type = type->target, .bit_position = index * type->target->size * 8};
+}
+
 /* `budget` bounds the search, since a damaged type can contain itself. */
 static bool find_member(const struct type *type, const char *name, unsigned *budget,
                         struct member *out)
@@ -272,10 +287,11 @@ static const char *type_keyword(const struct type *type)
 
 void type_format(const struct type *type, struct buffer *out)
 {
-    if (type->target) type_format(type->target, out);
-bool follows_star = type->target && type->target->kind == TYPE_POINTER;
-if (type->kind == TYPE_POINTER || type->kind == TYPE_REFERENCE) buffer_printf(out, "%s%c", follows_star ? "" : " ",
-                      type->kind == TYPE_POINTER ? '*' : '&');
+    if (type->target)
+        type_format(type->target, out);
+    bool follows_star = type->target && type->target->kind == TYPE_POINTER;
+    if (type->kind == TYPE_POINTER || type->kind == TYPE_REFERENCE)
+        buffer_printf(out, "%s%c", follows_star ? "" : " ", type->kind == TYPE_POINTER ? '*' : '&');
     else if (type->kind == TYPE_ARRAY)
         buffer_printf(out, "[%lu]", type->count);
     else if (type->kind == TYPE_FUNCTION)

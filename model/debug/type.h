@@ -32,6 +32,8 @@ const struct type *type_from_die(const struct die *die);
 /* Fills in a structure that was only declared, if any unit defines it. */
 void type_complete(struct symbols *symbols, const struct type *type);
 const struct member_list *type_members(const struct type *type);
+/* An element of an array, or a member of a structure; `index` must be in range. */
+struct member type_part(const struct type *type, uint64_t index);
 /* Also searches base classes and anonymous members. */
 bool type_find_member(const struct type *type, const char *name, struct member *out);
 

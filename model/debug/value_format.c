@@ -117,13 +117,6 @@ static void put_address(const struct printer *printer, vaddr address)
 
 static void put_value(const struct printer *printer, const struct value *value, unsigned depth);
 
-static struct member part_number(const struct type *type, uint64_t index)
-{
-    if (type->kind == TYPE_STRUCT)
-        return type_members(type)->items[index];
-    return (struct member){.type = type->target, .bit_position = index * type->target->size * 8};
-}
-
 static void put_aggregate(const struct printer *printer, const struct value *value, unsigned depth)
 {
     const struct type *type = value->type;
@@ -135,7 +128,7 @@ static void put_aggregate(const struct printer *printer, const struct value *val
             buffer_printf(printer->out, "...");
             break;
         }
-        struct member member = part_number(type, i);
+        struct member member = type_part(type, i);
         struct value part;
         value_part(&printer->machine, value, &member, &part);
         if (member.name)
@@ -203,60 +196,4 @@ void value_format(const struct value *value, const struct frame *frame, struct b
 {
     struct printer printer = {{.frame = frame}, out, out->size + TEXT_SHOWN};
     put_value(&printer, value, 0);
-}
-
-/* The element or member that holds all of these bytes. */
-static bool find_part(const struct type *type, struct range bytes, struct member *out,
-                      struct buffer *path)
-{
-    if (type->kind == TYPE_ARRAY && type->target->size && type->target->kind != TYPE_CHAR) {
-        uint64_t index = bytes.start / type->target->size;
-        *out = part_number(type, index);
-        buffer_printf(path, "[%lu]", index);
-        return (bytes.end - 1) / type->target->size == index;
-    }
-    const struct member_list *members = type_members(type);
-    for (size_t i = 0; i < members->count; i++) {
-        *out = members->items[i];
-        struct range extent = range_at(out->bit_position / 8, out->type->size);
-        if (!out->bit_size && bytes.start >= extent.start && bytes.end <= extent.end) {
-            buffer_printf(path, "%s%s", out->name ? "." : "", out->name ? out->name : "");
-            return true;
-        }
-    }
-    return false;
-}
-
-bool value_format_difference(const struct type *type, struct span before, struct span after,
-                             const struct frame *frame, struct buffer out[3])
-{
-    struct range differing = {0, min_u64(before.size, after.size)};
-    while (differing.start < differing.end &&
-           before.data[differing.start] == after.data[differing.start])
-        differing.start++;
-    while (differing.start < differing.end &&
-           before.data[differing.end - 1] == after.data[differing.end - 1])
-        differing.end--;
-    uint64_t offset = 0;
-    for (unsigned depth = 0; !type_is_scalar(type); depth++) {
-        struct member part;
-        size_t path_size = out[0].size;
-        if (range_size(differing) == 0 || depth == DIE_DEPTH_MAX ||
-            !find_part(type, (struct range){differing.start - offset, differing.end - offset},
-                       &part, &out[0])) {
-            out[0].size = path_size;
-            break;
-        }
-        offset += part.bit_position / 8;
-        type = part.type;
-    }
-    if (type->size > VALUE_BYTES || offset + type->size > min_u64(before.size, after.size))
-        return false;
-    buffer_printf(&out[0], "%s", "");
-    struct value part = {.type = type};
-    memcpy(part.bytes, before.data + offset, type->size);
-    value_format(&part, frame, &out[1]);
-    memcpy(part.bytes, after.data + offset, type->size);
-    value_format(&part, frame, &out[2]);
-    return !out[0].failed && !out[1].failed && !out[2].failed;
 }

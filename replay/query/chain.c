@@ -20,10 +20,10 @@ const char *link_kind_name(enum link_kind kind)
     return names[kind];
 }
 
-bool chain_is_doubtful(const struct chain *chain)
+bool chain_has(const struct chain *chain, enum link_kind kind)
 {
     VEC_EACH (link, &chain->links)
-        if (link->kind == LINK_DOUBT)
+        if (link->kind == kind)
             return true;
     return false;
 }
@@ -33,7 +33,8 @@ struct link link_at(const struct step *step, enum link_kind kind)
     return (struct link){.kind = kind,
                          .when = step->when,
                          .tid = step->frame.tid,
-                         .spot = spot_responsible(&step->frame, step->frame.pc)};
+                         .spot = spot_responsible(&step->frame, step->frame.pc),
+                         .caller = spot_caller(&step->frame)};
 }
 
 bool chain_add(struct chain *chain, struct link link, struct error *err, const char *format, ...)
@@ -62,7 +63,8 @@ bool chain_add_heap_events(struct chain *chain, const struct heap_history *histo
         struct link link = {.kind = event->is_free ? LINK_FREED : LINK_ALLOCATED,
                             .when = event->when,
                             .tid = event->tid,
-                            .spot = event->spot};
+                            .spot = event->spot,
+                            .caller = event->caller};
         if (has_link(chain, &link))
             continue;
         if (!(event->is_free

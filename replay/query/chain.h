@@ -31,6 +31,7 @@ struct link {
     struct instant when;
     int32_t tid;
     struct spot spot;
+    struct spot caller; /* as from spot_caller */
     char note[200];
     char target[64]; /* LINK_COPIED and LINK_COMPUTED: the memory that the line wrote, or "" */
     char source[64]; /* and what it read */
@@ -53,8 +54,7 @@ struct chain {
 
 void chain_deinit(struct chain *chain);
 const char *link_kind_name(enum link_kind kind);
-/* Whether some branch of the story ends before its true beginning. */
-bool chain_is_doubtful(const struct chain *chain);
+bool chain_has(const struct chain *chain, enum link_kind kind);
 
 /* A link for the instruction of `step`, with no note yet. */
 struct link link_at(const struct step *step, enum link_kind kind);

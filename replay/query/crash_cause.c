@@ -173,7 +173,13 @@ static bool explain_abort(const struct inquest *inquest)
             break;
         }
     }
-    return !frame_up_to_user(&caller) || follow_decision_to_call(inquest, &caller);
+    /* The decision may well be in a header's code, such as that of std::vector::at. */
+    for (struct place place = frame_place(&caller);
+         !place.module || module_is_system(place.module) || !(place.file || place_is_users(&place));
+         place = frame_place(&caller))
+        if (!frame_unwind(&caller))
+            return true;
+    return follow_decision_to_call(inquest, &caller);
 }
 
 static bool find_bad_access(const struct inquest *inquest, struct memory_use *out)
@@ -236,7 +242,8 @@ static bool explain_access(const struct inquest *inquest, const struct memory_us
                 blames_index ? "the index" : "the pointer"))
         return false;
     bool misused;
-    return !(crash->origin.block.found || (blames_index && access->base.size)) ||
+    return chain_has(&crash->origin, LINK_MISUSE) ||
+           !(crash->origin.block.found || (blames_index && access->base.size)) ||
            heap_check_touch(inquest->query, &touch, &crash->origin, &misused, inquest->err);
 }
 

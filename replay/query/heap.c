@@ -120,6 +120,8 @@ static void emit(struct scanner *scanner, struct tracker *tracker, struct frame 
     buffer_put(record, &block, sizeof block);
     buffer_put(record, &called, sizeof called);
     spot_encode(&spot, record);
+    spot = spot_caller(&caller);
+    spot_encode(&spot, record);
     scanner_emit(scanner, scanner_position(scanner), buffer_span(record));
 }
 
@@ -208,10 +210,13 @@ struct collector {
     struct heap_history *history;
 };
 
-static void keep_text(struct pool *pool, const char **text)
+static struct spot keep_spot(struct pool *pool, struct spot spot)
 {
-    if (*text)
-        *text = pool_text(pool, *text, strlen(*text));
+    const char **texts[] = {&spot.function, &spot.file, &spot.module, &spot.via};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (*texts[i])
+            *texts[i] = pool_text(pool, *texts[i], strlen(*texts[i]));
+    return spot;
 }
 
 static bool collect(void *context, struct instant when, struct span record)
@@ -223,13 +228,10 @@ static bool collect(void *context, struct instant when, struct span record)
     event.tid = (int32_t)cursor_u32(&cursor);
     cursor_get(&cursor, &event.block, sizeof event.block);
     cursor_get(&cursor, &called, sizeof called);
-    event.spot = spot_decode(&cursor);
+    event.spot = keep_spot(collector->pool, spot_decode(&cursor));
+    event.caller = keep_spot(collector->pool, spot_decode(&cursor));
     if (cursor.failed)
         return false;
-    keep_text(collector->pool, &event.spot.function);
-    keep_text(collector->pool, &event.spot.file);
-    keep_text(collector->pool, &event.spot.module);
-    keep_text(collector->pool, &event.spot.via);
 
     /* Of a long series, the two ends matter. */
     struct heap_history *history = collector->history;

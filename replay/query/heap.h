@@ -20,6 +20,7 @@ struct heap_event {
     struct instant when; /* of a free's call, or of an allocation's return */
     int32_t tid;
     struct spot spot;
+    struct spot caller;
     struct range block; /* of a free, only the start is known */
 };
 

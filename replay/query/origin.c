@@ -28,18 +28,12 @@ static void name_memory(const struct step *step, struct storage storage, char *o
 {
     if (!storage.in_memory)
         return;
-    bool on_stack = walk_is_stack(step, storage.address);
-    uint64_t offset = 0;
-    const char *name = on_stack ? frame_local_at(&step->frame, storage.address, &offset) : NULL;
-    struct symbol symbol;
-    if (!name && symbols_symbol_at(step->frame.symbols, storage.address, &symbol)) {
-        name = symbol.name;
-        offset = storage.address - symbol.range.start;
-    }
-    if (name && offset)
-        snprintf(out, size, "%s+%lu", name, offset);
-    else if (name || on_stack)
-        snprintf(out, size, "%s", name ? name : "the stack");
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    if (frame_name_memory(&step->frame, range_at(storage.address, storage.size), &name) &&
+        !name.failed)
+        snprintf(out, size, "%s", (const char *)name.data);
+    else if (walk_is_stack(step, storage.address))
+        snprintf(out, size, "the stack");
     else
         snprintf(out, size, "0x%lx", storage.address);
 }
@@ -213,7 +207,8 @@ static bool give_up(struct walk *walk, const struct branch *branch, const char *
     return walk_end(walk, branch, link_at(&walk->step, LINK_DOUBT), note);
 }
 
-/* Saving a register across a call and restoring it is no part of the story, nor is a prologue. */
+/* Saving a register across a call and restoring it is no part of the story; nor is a prologue, or
+ * the lazy binder's handling of arguments. */
 static bool is_silent(const struct step *step, struct branch *branch)
 {
     bool silent = step->role == ROLE_RESTORE || (step->role == ROLE_SAVE && branch->was_restored);
@@ -221,7 +216,9 @@ static bool is_silent(const struct step *step, struct branch *branch)
     const struct module *module = symbols_module_at(step->frame.symbols, step->frame.pc);
     struct place place =
         module && !module_is_system(module) ? frame_place(&step->frame) : (struct place){0};
-    return silent || place_is_in_prologue(&place);
+    return silent || place_is_in_prologue(&place) ||
+           (module && module->is_loader &&
+            (!branch->storage.in_memory || walk_is_stack(step, branch->storage.address)));
 }
 
 /* Takes the hop at walk->step. *goes_on tells whether branch->storage is now the next to follow. */
@@ -236,7 +233,7 @@ static bool take_hop(struct walk *walk, struct branch *branch, bool *goes_on)
         resolve_choice(step, branch->value, &how);
     bool silent = how.kind == DERIVED_COPY && is_silent(step, branch);
     bool ended = false;
-    if (!silent && !walk_end_in_allocator(walk, branch, &ended))
+    if (!silent && !walk_end_in_allocator(walk, branch, &how, &ended))
         return false;
     if (ended)
         return true;
@@ -289,7 +286,9 @@ static bool start(struct walk *walk, int32_t tid, struct storage storage)
         return false;
     struct branch branch = {.storage = storage, .first_link = walk->chain->links.count};
     struct symbol allocator;
-    branch.in_allocator = allocator_around(&walk->step.frame, &allocator) != ALLOCATOR_NONE;
+    branch.in_allocator = allocator_around(&walk->step.frame, &allocator) != ALLOCATOR_NONE &&
+                          walk->step.frame.pc != allocator.range.start;
+    walk->began_in_allocator = branch.in_allocator;
     return follow(walk, branch);
 }
 

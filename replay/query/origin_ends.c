@@ -113,30 +113,35 @@ bool walk_end_at_source(struct walk *walk, const struct branch *branch,
     return walk_end(walk, branch, link, note);
 }
 
-bool walk_end_in_allocator(struct walk *walk, struct branch *branch, bool *ended)
+/* realloc moves the program's data with wide copies; its bookkeeping goes word by word. */
+static bool is_bulk_copy(const struct step *step, const struct derivation *how)
 {
+    return how->kind == DERIVED_COPY &&
+           (how->inputs[0].in_memory ||
+            how->inputs[0].address >= step->frame.view->arch->general_size);
+}
+
+bool walk_end_in_allocator(struct walk *walk, struct branch *branch, const struct derivation *how,
+                           bool *ended)
+{
+    const struct step *step = &walk->step;
     struct symbol function;
-    enum allocator_role role = allocator_around(&walk->step.frame, &function);
-    bool in_memory = branch->storage.in_memory;
-    branch->in_allocator &= role != ALLOCATOR_NONE &&
-                            !(in_memory && walk_is_heap(&walk->step, branch->storage.address));
-    /* realloc moves the program's data, and the story goes on in the old block. */
-    if (role == ALLOCATOR_RESIZES && in_memory &&
-        walk_is_heap(&walk->step, branch->storage.address))
-        branch->in_allocator = true;
+    enum allocator_role role = allocator_around(&step->frame, &function);
+    bool outlives_call = branch->storage.in_memory && !walk_is_stack(step, branch->storage.address);
+    if (outlives_call || role == ALLOCATOR_NONE)
+        branch->in_allocator = role == ALLOCATOR_RESIZES && is_bulk_copy(step, how);
     *ended = role != ALLOCATOR_NONE && !branch->in_allocator;
-    if (!*ended)
+    /* When the allocator complains, what it wrote itself is not to blame. */
+    if (!*ended || walk->began_in_allocator)
         return true;
 
-    struct link link = link_at(&walk->step, role == ALLOCATOR_FREES ? LINK_FREED : LINK_ALLOCATED);
+    struct link link = link_at(step, role == ALLOCATOR_FREES ? LINK_FREED : LINK_ALLOCATED);
+    if (outlives_call && role != ALLOCATOR_FREES)
+        link.kind = LINK_INITIAL;
+    if (link.kind == LINK_ALLOCATED && branch->value && !walk->chain->block.found)
+        walk->chain->block = (struct provenance){true, step->when.position, branch->value};
     char note[sizeof link.note];
-    if (in_memory && walk_is_heap(&walk->step, branch->storage.address)) {
-        link.kind = role == ALLOCATOR_FREES ? LINK_FREED : LINK_INITIAL;
-        snprintf(note, sizeof note, "%s left %#lx", function.name, branch->value);
-        return walk_end(walk, branch, link, note);
-    }
-    if (role != ALLOCATOR_FREES && branch->value && !walk->chain->block.found)
-        walk->chain->block = (struct provenance){true, walk->step.when.position, branch->value};
-    snprintf(note, sizeof note, "%s gave %#lx", function.name, branch->value);
+    snprintf(note, sizeof note, "%s %s %#lx", function.name, outlives_call ? "left" : "gave",
+             branch->value);
     return walk_end(walk, branch, link, note);
 }

@@ -8,6 +8,7 @@ struct walk {
     struct chain *chain;
     bool pointer_only; /* arithmetic is followed only through the pointer in it */
     struct step step;  /* at the cursor */
+    bool began_in_allocator;
     unsigned hops;
     unsigned forks;
     vaddr computed_at[128]; /* the instructions that computed, on the way to the present hop */
@@ -21,7 +22,7 @@ struct branch {
     size_t first_link;
     size_t computed_count;
     bool was_restored; /* the hop before popped it off the stack */
-    bool in_allocator; /* the story began inside the allocator, and has not left it */
+    bool in_allocator; /* it goes on through the present call of the allocator */
 };
 
 bool walk_is_stack(const struct step *step, vaddr address);
@@ -41,4 +42,5 @@ MUST_CHECK bool walk_end_unwritten(struct walk *walk, const struct branch *branc
 MUST_CHECK bool walk_end_at_source(struct walk *walk, const struct branch *branch,
                                    const struct derivation *how);
 /* Only if the step is the allocator's own work, which *ended tells. */
-MUST_CHECK bool walk_end_in_allocator(struct walk *walk, struct branch *branch, bool *ended);
+MUST_CHECK bool walk_end_in_allocator(struct walk *walk, struct branch *branch,
+                                      const struct derivation *how, bool *ended);

@@ -62,6 +62,15 @@ struct spot spot_responsible(const struct frame *frame, vaddr pc)
     return spot;
 }
 
+struct spot spot_caller(const struct frame *frame)
+{
+    struct frame caller = *frame;
+    if (!frame_up_to_user(&caller) || !frame_up(&caller) || !frame_up_to_user(&caller))
+        return (struct spot){0};
+    struct place place = frame_place(&caller);
+    return place.file ? spot_of_place(&place) : (struct spot){0};
+}
+
 bool spot_frame_up(struct frame *frame)
 {
     struct place place = frame_place(frame);
@@ -92,6 +101,19 @@ bool spot_same_line(const struct spot *a, const struct spot *b)
     return a->line == b->line && same_text(a->file, b->file) && same_text(a->function, b->function);
 }
 
+static void put_without_template_arguments(const char *name, struct buffer *out)
+{
+    const char *operator_name = strstr(name, "::operator");
+    unsigned depth = 0;
+    for (; *name && name != operator_name; name++) {
+        depth += *name == '<';
+        if (depth == 0)
+            buffer_put_u8(out, (uint8_t)*name);
+        depth -= *name == '>' && depth > 0;
+    }
+    buffer_printf(out, "%s", name);
+}
+
 void spot_format(const struct spot *spot, struct buffer *out)
 {
     struct module module = {.name = spot->module};
@@ -101,8 +123,11 @@ void spot_format(const struct spot *spot, struct buffer *out)
                           .file = spot->file,
                           .line = spot->line};
     place_format(&place, out);
-    if (spot->via)
-        buffer_printf(out, " (via %s)", spot->via);
+    if (!spot->via)
+        return;
+    buffer_printf(out, " (via ");
+    put_without_template_arguments(spot->via, out);
+    buffer_printf(out, ")");
 }
 
 void spot_encode(const struct spot *spot, struct buffer *out)

@@ -18,6 +18,8 @@ struct spot spot_of_place(const struct place *place);
 /* The user's own code that is, or that called, the instruction at `pc`. `frame` is the thread's
  * innermost, just before or just after that instruction. */
 struct spot spot_responsible(const struct frame *frame, vaddr pc);
+/* Where the user's innermost function was called; all zero if that has no line. */
+struct spot spot_caller(const struct frame *frame);
 /* Moves up a frame of a backtrace, which ends at main as GDB's does. */
 MUST_CHECK bool spot_frame_up(struct frame *frame);
 bool spot_same_line(const struct spot *a, const struct spot *b);

@@ -2,8 +2,8 @@
  * Follows a local through every call of its function.
  *
  * Without optimisation a local has a slot on the stack, and it is enough to stop where a call
- * begins and to watch that slot. With it, the local moves among registers and memory, and each
- * instruction of the function is looked at.
+ * or a block begins and to watch that slot. With it, the local moves among registers and memory,
+ * and each instruction of the function is looked at.
  */
 #include "arch/disassemble.h"
 #include "replay/query/watcher.h"
@@ -13,8 +13,9 @@ static bool is_optimized(const struct site *site)
     return site->body == site->entry;
 }
 
-static bool add_breakpoint(struct watcher *watcher, vaddr address)
+static bool add_breakpoint(void *context, vaddr address)
 {
+    struct watcher *watcher = context;
     return VEC_PUSH(&watcher->points, (struct point){.kind = POINT_BREAK, .address = address});
 }
 
@@ -36,7 +37,8 @@ static bool add_every_instruction(struct watcher *watcher, struct range range)
 static bool add_site(struct watcher *watcher, const struct site *site)
 {
     if (!is_optimized(site))
-        return add_breakpoint(watcher, site->entry) && add_breakpoint(watcher, site->body);
+        return add_breakpoint(watcher, site->entry) && add_breakpoint(watcher, site->body) &&
+               site_each_block(site, add_breakpoint, watcher);
     const struct range *ranges;
     size_t count = site_ranges(site, &ranges);
     for (size_t i = 0; i < count; i++)
@@ -224,6 +226,12 @@ static bool after_write(struct watcher *watcher, const struct hit *hit, struct i
     }
     if (!watcher_sample(watcher, instance, &frame, err))
         return false;
+    /* The write may have been the last instruction of the variable's block. */
+    if (watcher->fresh.reading.state == VALUE_ABSENT && !frame.after_call) {
+        frame.after_call = true;
+        if (!watcher_sample(watcher, instance, &frame, err))
+            return false;
+    }
     /* Its first value is news even if it equals the rubbish that was there. */
     bool is_first = instance->uninitialized && !instance->written;
     if (!is_shown(watcher) || !(is_first || watcher_sees_change(watcher, instance)))

@@ -16,6 +16,8 @@ CRASHES = [
     ("reused", signal.SIGSEGV, "not mapped", "freed"),
     ("twice", signal.SIGABRT, "double free", "freed"),
     ("overflow", signal.SIGSEGV, "not mapped", "overflow"),
+    ("damaged", signal.SIGABRT, "heap damaged", "damaged"),
+    ("moved", signal.SIGSEGV, "not mapped", "moved"),
     ("smash", signal.SIGSEGV, "smashed", "smash"),
     ("smash_low", signal.SIGSEGV, "smashed", "smash"),
     ("wild", signal.SIGSEGV, "no code", "wild"),
@@ -93,6 +95,7 @@ def test_heap_block_is_told_from_allocation_to_free(crashed):
     for way in ("reused", "twice"):
         links = report(crashed(way))["origin"]
         assert lines(links, "freed", "allocated") == [line("culprit: freed"), line("allocates")]
+        assert links[-2]["caller"]["function"] == way
     links = report(crashed("overflow"))["origin"]
     assert lines(links, "misuse", "allocated") == [line("culprit: overflow"),
                                                    line("allocates the buffer")]

@@ -44,6 +44,9 @@ def test_history_equals_the_log_across_threads_and_segments(record_once, yore, c
     assert [(row["new"],) for row in rows] == logged(recording, "depth")
     assert [row["old"] for row in rows[:5]] == [None, None, None, 1, 11]
     assert {row["function"] for row in rows} == {"descend"}
+    for function, name in [("count_down", "left"), ("halve", "half")]:
+        rows = yore("history", recording, f"{function}::{name}", "--json").rows
+        assert [(row["new"],) for row in rows] == logged(recording, name), name
 
 
 def test_position_opens_at_the_instruction_that_writes(changes, yore):

@@ -89,6 +89,21 @@ static void *work(void *argument)
     return NULL;
 }
 
+static inline __attribute__((always_inline)) void halve(long number)
+{
+    long half = number / 2;
+    report("half", half);
+    half += counter;
+    report("half", half);
+}
+
+KEEP static void count_down(int from)
+{
+    for (long left = from * 7L; report("left", left), left > 0; left -= 4)
+        halve(left);
+    halve(from);
+}
+
 KEEP static void receive(void)
 {
     int ends[2];
@@ -125,6 +140,7 @@ int main(int argc, char **argv)
         pthread_join(threads[i], NULL);
     descend(argc + 1);
     descend(argc);
+    count_down(argc + 1);
     receive();
     relink();
     table[70] = 9;

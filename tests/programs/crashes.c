@@ -112,6 +112,25 @@ KEEP static void overflow(void)
     sink = use(first->next);
 }
 
+KEEP static void damaged(void)
+{
+    buffer = malloc(sizeof *buffer);
+    first = malloc(2000);
+    second = make();
+    memset(buffer->text, 'x', too_many - 8); /* culprit: damaged */
+    pass_time();
+    free(first);
+}
+
+KEEP static void moved(void)
+{
+    first = make();
+    second = make();
+    third = realloc(first, 4000); /* culprit: moved */
+    pass_time();
+    sink = use(first->next);
+}
+
 KEEP static void fill(volatile char *text, size_t size)
 {
     for (size_t i = 0; i < size; i++)
@@ -264,7 +283,7 @@ int main(int argc, char **argv)
         {"smash_low", smash_low}, {"wild", wild},           {"divide", divide},
         {"parsed", parsed},       {"assertion", assertion}, {"race", race},
         {"recursion", recursion}, {"counted", counted},     {"caught", caught},
-        {"deadlock", deadlock},
+        {"deadlock", deadlock},   {"damaged", damaged},     {"moved", moved},
     };
     sem_init(&checked, 0, 0);
     sem_init(&cleared, 0, 0);

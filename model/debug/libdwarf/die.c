@@ -3,6 +3,8 @@
 
 #include "model/scope.h"
 
+#include <string.h>
+
 static struct unit *unit_holding(const struct dwarf *dwarf, uint64_t offset)
 {
     size_t low = 0;
@@ -49,6 +51,13 @@ const struct die *die_at(struct dwarf *dwarf, uint64_t offset)
                        &handle, &dwarf->error) != DW_DLV_OK)
         return NULL;
     return die_intern(dwarf, NULL, handle);
+}
+
+uint16_t die_machine(const struct die *die)
+{
+    Elf64_Ehdr header;
+    memcpy(&header, die->unit->dwarf->file->bytes.data, sizeof header);
+    return header.e_machine;
 }
 
 struct pool *die_pool(const struct die *die)
