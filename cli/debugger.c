@@ -28,7 +28,8 @@ static bool export_path(const char *variable, const char *path, struct error *er
 
 static void put_connection(const struct debugger_launch *launch, bool local, struct buffer *script)
 {
-    buffer_printf(script, "define %s\nset sysroot %s\n", local ? "yore-connect-local" : "yore-connect", local ? "" : "target:");
+    buffer_printf(script, "define %s\nset sysroot %s\n",
+                  local ? "yore-connect-local" : "yore-connect", local ? "" : "target:");
     buffer_printf(script,
                   "target extended-remote | exec \"$YORE_PROGRAM\" serve \"$YORE_RECORDING\" "
                   "--stdio --quiet %s --at " POSITION_FORMAT,
@@ -46,7 +47,9 @@ static int write_script(const struct debugger_launch *launch, int sources)
     SCOPED(buffer_deinit) struct buffer script = {0};
     buffer_printf(&script, "%s", debugger_commands);
     if (sources >= 0)
-        buffer_printf(&script, "set substitute-path / /proc/self/fd/%d\ndirectory /proc/self/fd/%d\n", sources, sources);
+        buffer_printf(&script,
+                      "set substitute-path / /proc/self/fd/%d\ndirectory /proc/self/fd/%d\n",
+                      sources, sources);
     put_connection(launch, false, &script);
     put_connection(launch, true, &script);
     buffer_printf(&script, "set $_yore_loader_is_local = %d\n", launch->loader_is_local);
@@ -78,7 +81,8 @@ static bool exec_gdb(char **argv, enum arch_id arch, struct error *err)
 bool debugger_exec(const struct debugger_launch *launch, struct error *err)
 {
     SCOPED(fd_close) int sources = -1;
-    if (!source_folder_create(launch->recording, &sources, err) || !export_path("YORE_PROGRAM", "/proc/self/exe", err) ||
+    if (!source_folder_create(launch->recording, &sources, err) ||
+        !export_path("YORE_PROGRAM", "/proc/self/exe", err) ||
         !export_path("YORE_RECORDING", recording_path(launch->recording), err))
         return false;
     SCOPED(fd_close) int script = write_script(launch, sources);

@@ -11,10 +11,10 @@ import gdb
 class YoreJumped(gdb.Command):
     """Make watchpoints forget the values that they saw before a jump."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__("yore-jumped", gdb.COMMAND_OBSCURE)
 
-    def invoke(self, argument, from_tty):
+    def invoke(self, argument: str, from_tty: bool) -> None:
         kinds = (gdb.BP_WATCHPOINT, gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT,
                  gdb.BP_ACCESS_WATCHPOINT)
         for point in gdb.breakpoints():
@@ -26,7 +26,7 @@ class YoreJumped(gdb.Command):
 class YoreCalls:
     """Ends a scratch copy once GDB is idle, for the commands that have no hook."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.running = 0
         self.called = False
         # MI has no prompt event. Elsewhere GDB may exit with a posted event unrun, and then crash.
@@ -35,20 +35,20 @@ class YoreCalls:
         gdb.events.inferior_call.connect(self.note)
         gdb.events.before_prompt.connect(self.discard)
 
-    def note(self, event):
+    def note(self, event: object) -> None:
         self.called = True
         self.running += 1 if isinstance(event, gdb.InferiorCallPreEvent) else -1
         if self.posts and not self.running:
             gdb.post_event(self.discard)
 
-    def discard(self):
+    def discard(self) -> None:
         thread = gdb.selected_thread()
         if self.called and not self.running and thread and thread.is_stopped():
             self.called = False
             gdb.execute("yore-discard")
 
 
-def yore_load_printers(event):
+def yore_load_printers(event: "gdb.NewObjFileEvent") -> None:
     """GDB loads no script for a remote file, so a stored libstdc++ gets this machine's printers."""
     name = event.new_objfile.filename or ""
     folders = glob.glob("/usr/share/gcc*/python")
@@ -58,7 +58,7 @@ def yore_load_printers(event):
         printers.register_libstdcxx_printers(event.new_objfile)
 
 
-def yore_connect():
+def yore_connect() -> None:
     # Without XML, GDB cannot be told which libraries it may read from its own disk.
     local = (gdb.convenience_variable("_yore_loader_is_local")
              and "--with-expat" in gdb.execute("show configuration", to_string=True))
@@ -70,7 +70,7 @@ def yore_connect():
             gdb.write(line, gdb.STDERR)
 
 
-def yore_start():
+def yore_start() -> None:
     YoreJumped()
     YoreCalls()
     gdb.events.new_objfile.connect(yore_load_printers)

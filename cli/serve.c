@@ -31,9 +31,11 @@ static void warn(const char *message)
     output_message("%s", message);
 }
 
-static bool serve_client(const struct serve_options *given, struct subject *subject, int input, int output, struct error *err)
+static bool serve_client(const struct serve_options *given, struct subject *subject, int input,
+                         int output, struct error *err)
 {
-    struct gdbserver_options options = {monitor_commands, monitor_command_count, warn, given->local_libraries};
+    struct gdbserver_options options = {monitor_commands, monitor_command_count, warn,
+                                        given->local_libraries};
     return gdbserver_serve(subject->target, input, output, &options, err);
 }
 
@@ -141,8 +143,8 @@ static const struct command serve_command = {
              "listen on this TCP port of 127.0.0.1; 0 takes a free one", UINT16_MAX},
             {"socket", 0, OPTION_PATH, offsetof(struct serve_options, socket), "PATH",
              "listen on this Unix socket", 0},
-            {"local-libraries", 0, OPTION_FLAG, offsetof(struct serve_options, local_libraries), NULL,
-             "for a GDB with no sysroot: let it read unchanged system libraries here", 0},
+            {"local-libraries", 0, OPTION_FLAG, offsetof(struct serve_options, local_libraries),
+             NULL, "for a GDB with no sysroot: let it read unchanged system libraries here", 0},
             {"quiet", 'q', OPTION_FLAG, offsetof(struct serve_options, quiet), NULL,
              "say nothing about the recording on opening it", 0},
             {0},

@@ -164,6 +164,13 @@ static void report_stop(struct session *session, const struct motion *motion)
     if (stop->reason == STOP_DIVERGED)
         session_say(session, "%s", stop->message);
 
+    /* The end of another thread's step would look like a stray SIGTRAP. */
+    if (stop->reason == STOP_STEPPED && motion->step_tid && stop->tid != motion->step_tid) {
+        session_say(session, "thread %d %s here", motion->step_tid,
+                    motion->direction == FORWARD ? "has ended" : "has yet to start");
+        halt(session, motion);
+        return;
+    }
     /* A step cannot pass the loader's breakpoint unnoticed, and steps come by the thousand. */
     if (stop->reason == STOP_STEPPED || !stop_reply_changes(session, stop->tid))
         stop_reply(session, stop);

@@ -78,7 +78,7 @@ void packet_binary(struct cursor *packet, struct buffer *out)
 struct span packet_field(struct cursor *packet, char separator)
 {
     size_t size = 0;
-    while (!packet->failed && size < packet->left && packet->at[size] != separator)
+    while (!packet->failed && size < packet->left && packet->at[size] != (uint8_t)separator)
         size++;
     return (struct span){cursor_take(packet, size), size};
 }

@@ -8,7 +8,10 @@
 
 #include <cmocka.h>
 
-#define CODE(text) {(const uint8_t *)(text), sizeof(text) - 1}
+#define CODE(text)                                \
+    {                                             \
+        (const uint8_t *)(text), sizeof(text) - 1 \
+    }
 #define MINUS(byte) "\x22" byte "\x16\x08"
 
 static struct fake_target fake;

@@ -135,11 +135,11 @@ static void framing_refuses_a_bad_checksum_and_repeats_on_request(UNUSED void **
     send_raw("$m10005,1#00");
     assert_int_equal(read(sockets[0], bytes, 1), 1);
     assert_string_equal(bytes, "-");
-    assert_contains(warning, "wrong checksum");
 
     send_raw("noise$abandoned$m10005,1#c0");
     assert_int_equal(recv(sockets[0], bytes, 7, MSG_WAITALL), 7);
     assert_string_equal(bytes, "+$05#65");
+    assert_contains(warning, "wrong checksum");
     send_raw("-");
     assert_string_equal(receive(), "05");
 }
@@ -147,9 +147,8 @@ static void framing_refuses_a_bad_checksum_and_repeats_on_request(UNUSED void **
 static void a_malformed_packet_is_named_and_changes_nothing(UNUSED void **state)
 {
     static const char *const bad[] = {
-        "m10000",         "m10000,zz",      "m11112222333344445,1", "Z0,20000",
-        "Z0,1,1;X2,27",   "M10000,2:aa",    "P0=1",                 "vCont;x",
-        "Hg100000000",    "qRcmd,6",        "vFile:pread:0",        "bs1",
+        "m10000", "m10000,zz", "m11112222333344445,1", "Z0,20000", "Z0,1,1;X2,27",  "M10000,2:aa",
+        "P0=1",   "vCont;x",   "Hg100000000",          "qRcmd,6",  "vFile:pread:0", "bs1",
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_contains(ask(bad[i]), "E.malformed packet");
@@ -179,7 +178,8 @@ static void a_backward_step_is_of_the_thread_last_read(UNUSED void **state)
 {
     ask("Hg2");
     ask("Hc0");
-    ask("bs");
+    assert_contains(ask("bs"), "T00");
+    assert_contains((const char *)console.data, "thread 2 has yet to start");
     assert_int_equal(fake.motion.direction, BACKWARD);
     assert_int_equal(fake.motion.step_tid, 2);
     assert_int_equal(fake.motion.only_tid, 0);
