@@ -102,6 +102,10 @@ static char *read_line(char *out, int room, void *context)
             out[length++] = (char)byte;
     }
     out[length] = 0;
+    /* inih knows a comment after a value only by a semicolon. */
+    for (char *hash = out; (hash = strchr(hash, '#')); hash++)
+        if (hash > out && isspace((uint8_t)hash[-1]))
+            *hash = ';';
     return out;
 }
 

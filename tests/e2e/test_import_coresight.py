@@ -110,7 +110,8 @@ def test_ete_has_its_instructions_and_cycle_counts():
     bytes.lower,
     lambda text: text.replace(b"/", b"\\"),
     lambda text: b"; a comment\n" + text.replace(b"\n", b"  \n\t").replace(b"=", b" = "),
-], ids="crlf cr bom utf16 upper lower backslash spaces".split())
+    lambda text: text.replace(b"\n", b" # why\n"),
+], ids="crlf cr bom utf16 upper lower backslash spaces comments".split())
 def test_ini_files_may_be_saved_in_any_common_way(change):
     folder = copy_of("ete-cycle-counts")
     for path in folder.glob("*.ini"):
