@@ -12,8 +12,13 @@ struct core_register_set {
     uint8_t bytes[2688];
 };
 
-/* The first set is the part of NT_PRSTATUS that holds registers. Returns how many there are: 0 for
- * an architecture of which no core can be written. */
+/* The first set is the part of NT_PRSTATUS that holds registers. Returns how many there are. */
 size_t core_register_sets(const struct arch *arch, uint32_t features,
                           const struct registers *registers,
                           struct core_register_set out[CORE_REGISTER_SETS_MAX]);
+
+/* For the architectures' own files. */
+struct core_register_set core_register_set_of(const char *owner, uint32_t type, const void *bytes,
+                                              size_t size);
+size_t x86_64_core_register_sets(uint32_t features, const struct registers *registers,
+                                 struct core_register_set *out);

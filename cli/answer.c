@@ -6,6 +6,7 @@
 #include "model/text.h"
 
 #include <ctype.h>
+#include <signal.h>
 #include <stdarg.h>
 
 #define SOURCE_COLUMNS 120
@@ -20,6 +21,27 @@ void inquiry_deinit(struct inquiry *inquiry)
 {
     query_deinit(&inquiry->query);
     subject_deinit(&inquiry->subject);
+}
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interruption(UNUSED int signal)
+{
+    interrupted = true;
+}
+
+static bool poll_interruption(UNUSED void *context)
+{
+    progress_show("going back; Ctrl-C shows what is known so far");
+    return interrupted;
+}
+
+void inquiry_allow_interruption(struct inquiry *inquiry)
+{
+    struct sigaction action = {.sa_handler = note_interruption,
+                               .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    sigaction(SIGINT, &action, NULL);
+    inquiry->query.interrupted = poll_interruption;
 }
 
 bool answer_monitor(const struct monitor_call *call,

@@ -17,6 +17,9 @@ MUST_CHECK bool inquiry_init(struct inquiry *inquiry, const struct invocation *c
                              struct error *err);
 void inquiry_deinit(struct inquiry *inquiry);
 
+/* From now on the first Ctrl-C only ends the search, so that what it has found is still shown. */
+void inquiry_allow_interruption(struct inquiry *inquiry);
+
 /* Runs a query for a `monitor` command, and puts the cursor back. */
 MUST_CHECK bool answer_monitor(const struct monitor_call *call,
                                bool (*run)(const struct monitor_call *call, struct query *query,

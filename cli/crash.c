@@ -187,6 +187,7 @@ static bool run(struct invocation *call, struct error *err)
                        process->end.code);
         return true;
     }
+    inquiry_allow_interruption(&inquiry);
     if (!crash_examine(&inquiry.query, &crash, err))
         return false;
     (call->json ? print_json : print_text)(&inquiry.subject, &crash);

@@ -32,6 +32,7 @@ static bool run(struct invocation *call, struct error *err)
     SCOPED(inquiry_deinit) struct inquiry inquiry = {0};
     if (!inquiry_init(&inquiry, call, err))
         return false;
+    inquiry_allow_interruption(&inquiry);
     struct target *target = inquiry.subject.target;
     if (!call->at.given && target->process->end.kind != PROCESS_KILLED)
         output_message("the process did not crash, so this looks at its start; try --at end");

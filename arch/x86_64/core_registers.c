@@ -31,14 +31,6 @@ _Static_assert(sizeof(struct xsave_area) == sizeof((struct core_register_set){0}
 #define COMPONENTS_AVX512 UINT64_C(0xe7)
 #define TAG_EMPTY 3
 
-static struct core_register_set make_set(const char *owner, uint32_t type, const void *bytes,
-                                         size_t size)
-{
-    struct core_register_set set = {.owner = owner, .type = type, .size = size};
-    memcpy(set.bytes, bytes, size);
-    return set;
-}
-
 static struct core_register_set general_set(const struct x86_registers *r)
 {
     const uint64_t *g = r->gpr;
@@ -49,7 +41,7 @@ static struct core_register_set general_set(const struct x86_registers *r)
         g[X86_RDI], r->orig_rax, r->rip,     r->cs,      r->rflags,  g[X86_RSP], r->ss,
         r->fs_base, r->gs_base,  r->ds,      r->es,      r->fs,      r->gs,
     };
-    return make_set("CORE", NT_PRSTATUS, words, sizeof words);
+    return core_register_set_of("CORE", NT_PRSTATUS, words, sizeof words);
 }
 
 static void fill_area(const struct x86_registers *registers, struct xsave_area *area)
@@ -70,22 +62,19 @@ static void fill_area(const struct x86_registers *registers, struct xsave_area *
     }
 }
 
-size_t core_register_sets(const struct arch *arch, uint32_t features,
-                          const struct registers *registers,
-                          struct core_register_set out[CORE_REGISTER_SETS_MAX])
+size_t x86_64_core_register_sets(uint32_t features, const struct registers *registers,
+                                 struct core_register_set *out)
 {
-    if (arch->id != ARCH_X86_64)
-        return 0;
     struct xsave_area area = {0};
     fill_area(x86_registers_const(registers), &area);
     out[0] = general_set(x86_registers_const(registers));
-    out[1] = make_set("CORE", NT_FPREGSET, &area.legacy, sizeof area.legacy);
+    out[1] = core_register_set_of("CORE", NT_FPREGSET, &area.legacy, sizeof area.legacy);
     if (!(features & X86_FEATURE_AVX))
         return 2;
     bool wide = features & X86_FEATURE_AVX512;
     area.legacy.enabled_components = area.present_components =
         wide ? COMPONENTS_AVX512 : COMPONENTS_AVX;
-    out[2] = make_set("LINUX", NT_X86_XSTATE, &area,
-                      wide ? sizeof area : offsetof(struct xsave_area, mpx));
+    out[2] = core_register_set_of("LINUX", NT_X86_XSTATE, &area,
+                                  wide ? sizeof area : offsetof(struct xsave_area, mpx));
     return 3;
 }

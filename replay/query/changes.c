@@ -99,12 +99,6 @@ static bool skip_diverged(void *context, const struct segment_report *report)
     return true;
 }
 
-static bool interrupted(void *context)
-{
-    const struct query *query = ((struct search *)context)->query;
-    return query->interrupted && query->interrupted(query->context);
-}
-
 static bool unspool(struct search *search)
 {
     for (bool wanted = true; wanted && search->spool.size > 0;) {
@@ -144,9 +138,9 @@ bool changes_find(struct query *query, const struct change_request *request, boo
                         .only_if_written_count = survey.memory.count,
                         .consume = consume,
                         .diverged = request->diverged ? skip_diverged : NULL,
-                        .interrupted = interrupted,
+
                         .context = &search};
-    if (!timeline_scan(query->timeline, &scan, err) || search.failed)
+    if (!query_scan(query, scan, err) || search.failed)
         return false;
     if (gave_up)
         *gave_up = search.gave_up;

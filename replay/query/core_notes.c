@@ -114,7 +114,7 @@ bool core_notes(struct target *target, struct buffer *out, struct error *err)
     /* A debugger selects the first thread, and gives it the signal's note. */
     int32_t first = head.tid;
     if (!put_thread(view, head, out))
-        return error_set(err, "no core file can be written for %s", view->arch->name);
+        return error_set(err, "cannot read the registers of thread %d", first);
     if (killed)
         put_note(out, "CORE", NT_SIGINFO, process->end.siginfo, SIGINFO_BYTES);
     const struct image *image = view->ops->image(view);

@@ -116,8 +116,9 @@ static bool check_freed_pointer(const struct inquest *inquest, vaddr entry, bool
     struct heap_history history = {0};
     if (step_can_access(step, block, MAPPING_WRITE) &&
         !symbols_module_at(step->frame.symbols, block) &&
-        !heap_history_find(inquest->query, block, call, call, true, &crash->origin.pool, &history,
-                           inquest->err))
+        !heap_history_find(inquest->query,
+                           (struct heap_question){block, call, call, .thorough = true},
+                           &crash->origin.pool, &history, inquest->err))
         return false;
     if (history.count && history.events[0].is_free && history.events[0].block.start == block) {
         SAY(crash->cause, "double free of 0x%lx", block);

@@ -241,10 +241,11 @@ static bool collect(void *context, struct instant when, struct span record)
     return event.is_free || position_compare(called, collector->since) > 0;
 }
 
-bool heap_history_find(struct query *query, vaddr address, struct position since,
-                       struct position before, bool thorough, struct pool *pool,
+bool heap_history_find(struct query *query, struct heap_question question, struct pool *pool,
                        struct heap_history *out, struct error *err)
 {
+    vaddr address = question.address;
+    struct position before = question.before;
     static const struct scan_visitor visitor = {
         .create = create, .destroy = destroy, .begin = begin, .hit = on_hit};
     uint64_t parameters[1 + COUNT_OF(allocators)] = {address};
@@ -261,15 +262,16 @@ bool heap_history_find(struct query *query, vaddr address, struct position since
     }
     out->count = 0;
     struct range nearby = range_at(address - min_u64(address, NEARBY_BYTES), 2 * NEARBY_BYTES);
-    struct collector collector = {since, pool, out};
-    struct scan scan = {.from = timeline_start(query->timeline),
-                        .to = before,
-                        .direction = BACKWARD,
-                        .visitor = &visitor,
-                        .parameters = {(const uint8_t *)parameters, sizeof parameters},
-                        .only_if_written = &nearby,
-                        .only_if_written_count = !thorough,
-                        .consume = collect,
-                        .context = &collector};
-    return !has_allocator || timeline_scan(query->timeline, &scan, err);
+    struct collector collector = {question.since, pool, out};
+    struct scan scan = {
+        .from = {max_u64(timeline_start(query->timeline).segment, question.first_segment), 0},
+        .to = before,
+        .direction = BACKWARD,
+        .visitor = &visitor,
+        .parameters = {(const uint8_t *)parameters, sizeof parameters},
+        .only_if_written = &nearby,
+        .only_if_written_count = !question.thorough,
+        .consume = collect,
+        .context = &collector};
+    return !has_allocator || query_scan(query, scan, err);
 }

@@ -31,11 +31,16 @@ struct heap_history {
     struct heap_event events[HEAP_EVENTS_MAX]; /* the latest first */
 };
 
-/*
- * The allocations and frees of the blocks that held `address`, from `before` back to the allocation
- * that was under way or done at `since`. Unless `thorough`, it looks only at segments that wrote
- * near the address, as nearly every such call does. Strings go into `pool`.
- */
-MUST_CHECK bool heap_history_find(struct query *query, vaddr address, struct position since,
-                                  struct position before, bool thorough, struct pool *pool,
-                                  struct heap_history *out, struct error *err);
+struct heap_question {
+    vaddr address;
+    struct position before;
+    struct position since;  /* go back to the allocation that was under way or done here */
+    uint64_t first_segment; /* but no further than this */
+    /* Otherwise only segments that wrote near the address are replayed, as nearly every call does.
+     */
+    bool thorough;
+};
+
+/* The allocations and frees of the blocks that held an address. Strings go into `pool`. */
+MUST_CHECK bool heap_history_find(struct query *query, struct heap_question question,
+                                  struct pool *pool, struct heap_history *out, struct error *err);

@@ -3,6 +3,7 @@
 #include "replay/query/origin.h"
 
 #define TOUCHES_CHECKED 3
+#define BLIND_SEGMENTS 8
 
 static size_t earliest_free(const struct heap_history *history)
 {
@@ -36,9 +37,15 @@ bool heap_check_touch(struct query *query, const struct touch *touch, struct cha
     struct heap_history history;
     if (!origin_provenance(query, touch->tid, pointer_of(&step, touch), &source, err))
         return false;
-    if (!heap_history_find(query, source.found ? source.block : touch->address,
-                           source.found ? source.position : touch->position, touch->position, false,
-                           &chain->pool, &history, err))
+    struct heap_question question = {
+        .address = source.block, .before = touch->position, .since = source.position};
+    /* Such a pointer mostly comes from another allocator, and then no search would ever end early.
+     */
+    if (!source.found)
+        question = (struct heap_question){
+            touch->address, touch->position, touch->position,
+            touch->position.segment - min_u64(touch->position.segment, BLIND_SEGMENTS), false};
+    if (!heap_history_find(query, question, &chain->pool, &history, err))
         return false;
 
     const char *verb = touch->access.is_write ? "wrote" : "read";
@@ -76,8 +83,9 @@ bool heap_check_block(struct query *query, struct position before, struct chain 
     if (!chain->block.found)
         return true;
     struct heap_history history;
-    if (!heap_history_find(query, chain->block.block, chain->block.position, before, false,
-                           &chain->pool, &history, err))
+    struct heap_question question = {
+        .address = chain->block.block, .before = before, .since = chain->block.position};
+    if (!heap_history_find(query, question, &chain->pool, &history, err))
         return false;
     size_t freed = earliest_free(&history);
     return freed == history.count || chain_add_heap_events(chain, &history, freed, freed + 1, err);

@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #define HOPS_MAX 300
+#define POINTER_HOPS_MAX 60
 #define FORKS_MAX 12
 /* A value that a loop keeps computing is followed for this many rounds. */
 #define ROUNDS_MAX 3
@@ -262,7 +263,7 @@ static bool follow(struct walk *walk, struct branch branch)
         branch.storage.size = min_u64(branch.storage.size, sizeof branch.value);
         step_read(&walk->step, branch.storage, &branch.value);
         struct link here = link_at(&walk->step, LINK_DOUBT);
-        if (walk->hops++ >= HOPS_MAX)
+        if (walk->hops++ >= (walk->pointer_only ? POINTER_HOPS_MAX : HOPS_MAX))
             return walk_end(walk, &branch, here,
                             "the chain is longer, and was not followed further");
         if (branch.storage.in_memory && walk_is_constant(&walk->step, branch.storage.address))

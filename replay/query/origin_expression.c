@@ -77,6 +77,7 @@ bool origin_of_expression(struct query *query, int32_t tid, const char *text, st
     if (shown->failed)
         return error_no_memory(err);
     struct position start = step.when.position;
+    struct link here = link_at(&step, LINK_DOUBT);
     if (value.state != VALUE_KNOWN)
         return error_set(err, "%s is %s at " POSITION_FORMAT "; choose another instant with --at",
                          text, (const char *)shown->data, POSITION_ARGS(start));
@@ -94,8 +95,10 @@ bool origin_of_expression(struct query *query, int32_t tid, const char *text, st
     if (storage.in_memory && storage.size > sizeof(uint64_t) &&
         !narrow_to_word(query, &storage, err))
         return false;
-    if (!origin_follow(query, storage.in_memory ? 0 : tid, storage, chain, err) ||
-        !heap_check_chain(query, chain, err))
+    if (!origin_follow(query, storage.in_memory ? 0 : tid, storage, chain, err))
         return false;
-    return value.type->kind != TYPE_POINTER || heap_check_block(query, start, chain, err);
+    struct error lost;
+    return (heap_check_chain(query, chain, &lost) &&
+            (value.type->kind != TYPE_POINTER || heap_check_block(query, start, chain, &lost))) ||
+           chain_add(chain, here, err, "the heap was not checked: %s", lost.message);
 }

@@ -42,6 +42,44 @@ bool query_frame(struct query *query, int32_t tid, struct frame *out, struct err
                      POSITION_ARGS(query_position(query)));
 }
 
+struct relay {
+    struct query *query;
+    const struct scan *scan;
+    bool interrupted;
+};
+
+static bool relay_record(void *context, struct instant when, struct span record)
+{
+    const struct scan *scan = ((struct relay *)context)->scan;
+    return scan->consume(scan->context, when, record);
+}
+
+static bool relay_divergence(void *context, const struct segment_report *report)
+{
+    const struct scan *scan = ((struct relay *)context)->scan;
+    return scan->diverged(scan->context, report);
+}
+
+static bool poll_user(void *context)
+{
+    struct relay *relay = context;
+    relay->interrupted |=
+        relay->query->interrupted && relay->query->interrupted(relay->query->context);
+    return relay->interrupted;
+}
+
+bool query_scan(struct query *query, struct scan scan, struct error *err)
+{
+    struct relay relay = {query, &scan, false};
+    struct scan relayed = scan;
+    relayed.consume = relay_record;
+    relayed.diverged = scan.diverged ? relay_divergence : NULL;
+    relayed.interrupted = poll_user;
+    relayed.context = &relay;
+    return timeline_scan(query->timeline, &relayed, err) &&
+           (!relay.interrupted || error_set(err, "interrupted"));
+}
+
 bool query_go_back(struct query *query, struct motion motion, struct stop *stop, bool *reached,
                    struct error *err)
 {

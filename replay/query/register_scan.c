@@ -110,7 +110,7 @@ bool register_scan(struct query *query, int32_t tid, struct storage storage, str
                         .parameters = {(const uint8_t *)&result.wanted, sizeof result.wanted},
                         .consume = take_first,
                         .context = &result};
-    if (!timeline_scan(query->timeline, &scan, err))
+    if (!query_scan(query, scan, err))
         return false;
     *out = result.latest;
     *found = result.found;

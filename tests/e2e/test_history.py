@@ -150,11 +150,16 @@ def test_rust_names(record, yore, tmp_path):
         (total, "ledger::ledger::add") for total in (1, 3, 6)]
 
 
-def test_clean_segments_are_skipped_and_diverged_ones_named(record, yore):
-    recording = record(build("changes", "-O0", "-pthread", compiler="gcc"), options=OFTEN)
-    if recording.info()["tracker"] == "hash":
+def test_only_segments_that_wrote_the_page_need_replay(changes, yore):
+    if changes.info()["tracker"] == "hash":
         pytest.skip("hashing cannot tell which pages a segment left alone")
-    segment = int(run(tool("alter_recording"), recording, "altered", "data", "read").stdout)
-    warning = yore("history", "altered", "received", status=1).stderr
-    assert f"segment {segment} are missing" in warning
-    assert pairs(yore("history", "altered", "apart[1024]", "--json")) == [(0, 1)]
+    (row,) = yore("history", changes, "apart[1024]", "--json").rows
+    address = run(tool("evaluate"), changes, input="&apart[1024]").stdout.split()[0]
+    assert run(tool("written_segments"), changes, address).stdout.split() == [
+        row["position"].split(":")[0]]
+
+
+def test_diverged_segment_is_left_out_and_named(changes, yore):
+    segment = int(run(tool("alter_recording"), changes, "altered", "data", "read").stdout)
+    result = yore("history", "altered", "received", status=1)
+    assert f"segment {segment} are missing" in result.stderr and result.stdout == ""
