@@ -49,6 +49,16 @@ void outsiders_mapped(struct address_space *space, const struct mapping *mapping
                                                watched_part(space, mapping, WATCHED_BYTES), NULL));
 }
 
+/* Neither a stamp nor a hash would tell of an outsider's write, and anyone could open it. */
+static bool escapes_watching(const struct address_space *space, const struct mapping *mapping,
+                             const struct backing *backing)
+{
+    struct stat status;
+    return mapping->shared && backing->mapped_writable &&
+           range_size(layout_reachable(space, mapping)) > WATCHED_BYTES &&
+           fstat(backing->fd, &status) == 0 && status.st_nlink > 0;
+}
+
 void outsiders_check_file(struct memory_pool *pool, struct backing *backing)
 {
     uint64_t old_size = backing->size;
@@ -83,6 +93,9 @@ void outsiders_check_pages(struct address_space *space, bool thorough)
 {
     SCOPED(vec_deinit) range_list runs = {0};
     VEC_EACH (mapping, &space->mappings) {
+        struct backing *backing = thorough ? space_backing(space, mapping) : NULL;
+        if (backing && escapes_watching(space, mapping, backing))
+            warn(space->pool, backing, "is too large to watch for writes from outside");
         find_changes(space, mapping, thorough ? WATCHED_BYTES : WATCHED_ALWAYS_BYTES, &runs);
         VEC_EACH (run, &runs) {
             if (is_explained(space, *run))

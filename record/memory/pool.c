@@ -47,11 +47,11 @@ void pool_fail(struct memory_pool *pool, const struct error *err)
     pool->failed = true;
 }
 
-bool pool_check(struct memory_pool *pool, bool ok)
+void pool_out_of_memory(struct memory_pool *pool)
 {
-    if (!ok && !pool->failed)
-        pool->failed = !error_no_memory(&pool->failure);
-    return ok;
+    struct error err;
+    (void)error_no_memory(&err);
+    pool_fail(pool, &err);
 }
 
 bool pool_status(struct memory_pool *pool, struct error *err)

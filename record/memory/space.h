@@ -100,11 +100,18 @@ static inline struct range mapping_addresses(const struct mapping *mapping, stru
 /* pool.c */
 
 void pool_fail(struct memory_pool *pool, const struct error *err);
-/* Takes the result of a call that fails only when memory runs out, and yields it. */
-bool pool_check(struct memory_pool *pool, bool ok);
+void pool_out_of_memory(struct memory_pool *pool);
 /* Hands over the failure since the last call, if there was one. */
 MUST_CHECK bool pool_status(struct memory_pool *pool, struct error *err);
 PRINTF_LIKE(2, 3) void pool_warn(struct memory_pool *pool, const char *format, ...);
+
+/* Takes the result of a call that fails only when memory runs out, and yields it. */
+static inline bool pool_check(struct memory_pool *pool, bool ok)
+{
+    if (!ok)
+        pool_out_of_memory(pool);
+    return ok;
+}
 
 /* layout.c: changes of the mappings, each with its effects. */
 

@@ -15,7 +15,7 @@ from harness import YORE, Recording, build, gdb_values, run, started, yore
 CASES = {
     "anonymous_memory": """stack_growth protecting_fresh_stack program_break remapping
         remapping_neighbours discarding freeing_lazily protecting forking untouched_terabyte
-        forking_in_a_sandbox listing_descriptors""",
+        sparse_terabyte forking_in_a_sandbox listing_descriptors""",
     "mapped_files": """writing_under_a_shared_mapping writing_under_a_private_mapping
         writing_a_file_that_seemed_quiet resizing two_views second_view_of_a_quiet_file
         ring_in_a_memfd remapping_files nameless_files large_files""",
@@ -40,8 +40,9 @@ def check_case(record, program, case, *options):
     lay_out_files()
     recording = record(build(program, "-O1"), case, options=options)
     assert recording.stdout == expected
-    # Only a file from before the recording can be taken for one that outsiders use.
-    assert all("/old is mapped" in line for line in recording.result.stderr.splitlines())
+    # Only an older file, or a huge one, can be taken for one that outsiders use.
+    suspect = "/new is mapped" if case == "large_files" else "/old is mapped"
+    assert all(suspect in line for line in recording.result.stderr.splitlines())
     recording.verify()
 
 
@@ -154,3 +155,12 @@ def test_random_changes_of_the_mappings_replay(record, seed, options):
     recording = record(*command, options=options)
     assert (recording.stdout, recording.result.stderr) == (run(*command).stdout, "")
     recording.verify()
+
+
+@pytest.mark.parametrize("program, arguments", [
+    ("mapping_storm", [4, 200]), ("anonymous_memory", ["untouched_terabyte"])])
+def test_a_kernel_without_pagemap_scan_falls_back(program, arguments):
+    run(build("without_pagemap_scan"), YORE, "record", "-o", "run", "--interval", "5ms",
+        build(program, "-O1"), *arguments)
+    assert "uffd" not in yore("info", "run").stdout
+    Recording(Path("run"), None).verify()

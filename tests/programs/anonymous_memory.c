@@ -185,6 +185,12 @@ static void forking_in_a_sandbox(void)
 
 static void untouched_terabyte(void)
 {
+    show("empty",
+         map((size_t)1 << 40, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0), 0);
+}
+
+static void sparse_terabyte(void)
+{
     size_t size = (size_t)1 << 40;
     char *start = map(size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     for (size_t at = 0; at < size; at += size / 4) {
@@ -223,6 +229,7 @@ int main(int argc, char **argv)
         CASE(forking),
         CASE(forking_in_a_sandbox),
         CASE(untouched_terabyte),
+        CASE(sparse_terabyte),
         CASE(listing_descriptors),
     };
     return RUN_CASE(cases, argv[argc > 0]);
