@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#define DETAIL_COLUMNS 72
+
 enum need {
     NEEDED_TO_RECORD,
     OPTIONAL,
@@ -19,11 +21,24 @@ struct report {
     bool can_record;
 };
 
+static void print_row(const char *name, const char *answer, const char *detail)
+{
+    while (*detail) {
+        size_t length = strlen(detail);
+        const char *space = length > DETAIL_COLUMNS ? memrchr(detail, ' ', DETAIL_COLUMNS) : NULL;
+        if (space)
+            length = (size_t)(space - detail);
+        output_line("%-17s %-4s %.*s", name, answer, (int)length, detail);
+        name = answer = "";
+        detail += length + (space != NULL);
+    }
+}
+
 /* `detail` says what yore does with the facility, or why it is missing and how to get it. */
 static void report_row(struct report *report, const char *name, bool available, const char *detail)
 {
     if (!report->as_json) {
-        output_line("%-17s %-4s %s", name, available ? "yes" : "no", detail);
+        print_row(name, available ? "yes" : "no", detail);
         return;
     }
     SCOPED(json_deinit) struct json json = {0};

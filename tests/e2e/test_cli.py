@@ -98,10 +98,10 @@ def test_doctor_names_the_tracker_that_record_uses(yore):
 
 
 def test_doctor_says_how_to_get_what_is_missing(yore):
-    assert "apt install gdb" in yore("doctor", env={"PATH": "/nonexistent"}).stdout
+    assert "apt install gdb" in yore("doctor", "--json", env={"PATH": "/nonexistent"}).stdout
 
 
 def test_doctor_fails_where_ptrace_is_taken():
     require("strace")
     output = run("strace", "-f", "-o", "/dev/null", YORE, "doctor", status=1).stdout
-    assert re.search(r"^ptrace +no .*strace", output, re.MULTILINE), output
+    assert re.search(r"^ptrace +no .*debugger", output, re.MULTILINE), output
