@@ -1,14 +1,10 @@
 #include "replay/query/call_walk.h"
 
-#include "arch/captured_trace.h"
 #include "model/abi.h"
 #include "model/call_stack.h"
 #include "model/frame.h"
 #include "model/scope.h"
 #include "replay/query/log_view.h"
-#include "replay/timeline.h"
-#include "replay/trace/imported_target.h"
-#include "replay/trace/measured_clock.h"
 
 #define SEEDED_FRAMES_MAX 100000
 
@@ -23,9 +19,6 @@ struct walker {
     bool active;                /* false while it catches up with `from` */
     bool stopped;               /* and *err says why */
     struct error *err;
-    /* A hardware trace's times take a replay of their own, while the target's is busy. */
-    struct timeline *clock_timeline;
-    struct measured_clock clock;
 };
 
 static void walker_destroy(struct walker **walker)
@@ -40,8 +33,6 @@ static void walker_destroy(struct walker **walker)
     }
     map_deinit_values(&ending->threads);
     call_tracker_destroy(&ending->tracker);
-    timeline_destroy(&ending->clock_timeline);
-    measured_clock_deinit(&ending->clock);
     log_view_deinit(&ending->log);
     code_map_deinit(&ending->walk.code);
     free(ending);
@@ -395,11 +386,6 @@ bool call_walk(const struct walk_request *request, const struct walk_observer *o
     if (!walker->tracker)
         return error_no_memory(err);
 
-    struct target *target = request->target;
-    if (observer->wants_times && timeline_of(target) &&
-        recording_has_captured_trace(target->recording) &&
-        !timeline_create(target->recording, target->process, 1, &walker->clock_timeline, err))
-        return false;
     if (!catch_up(walker))
         return false;
     walker->active = true;
@@ -410,23 +396,4 @@ bool call_walk(const struct walk_request *request, const struct walk_observer *o
     if (walk->failed)
         return error_no_memory(err);
     return !observer->finish || observer->finish(walk, err);
-}
-
-struct instant call_walk_time(struct call_walk *walk, unsigned steps_later)
-{
-    struct target *target = walk->request->target;
-    struct instant when = {.position = {walk->now.segment, walk->now.steps + steps_later}};
-    struct stamped_time stamped;
-    struct error ignored;
-    struct walker *walker = CONTAINER_OF(walk, struct walker, walk);
-    if (walker->clock_timeline &&
-        measured_clock_time(&walker->clock, walker->clock_timeline, when.position, &stamped))
-        when = (struct instant){when.position, stamped.time_ns, true};
-    else if (timeline_of(target))
-        when.time_ns = timeline_time_at(timeline_of(target), when.position);
-    else if (imported_target_time(target, when.position, &stamped, &ignored) && stamped.measured)
-        when = (struct instant){when.position, stamped.time_ns, true};
-    else
-        when.time_ns = walk->instructions + steps_later;
-    return when;
 }

@@ -27,7 +27,6 @@ struct call_walk;
 /* Any member may be NULL. Calls nest properly: each one that is entered is left. */
 struct walk_observer {
     bool wants_lines;
-    bool wants_times;
     /* `caller` is the nearest call outside it that was entered, or NULL. */
     void (*enter)(struct call_walk *walk, struct walk_thread *thread, struct walk_call *call,
                   const struct walk_call *caller);
@@ -67,6 +66,3 @@ struct call_walk {
 /* Moves the target's cursor. */
 MUST_CHECK bool call_walk(const struct walk_request *request, const struct walk_observer *observer,
                           void *context, struct error *err);
-/* The time at `now`, or so many steps later. In a trace with no clock, an instruction takes 1 ns.
- */
-struct instant call_walk_time(struct call_walk *walk, unsigned steps_later);

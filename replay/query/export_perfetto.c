@@ -5,6 +5,7 @@
 #include "model/scope.h"
 #include "model/syscall_format.h"
 #include "model/syscall_names.h"
+#include "replay/query/walk_clock.h"
 
 #define FLUSH_BYTES (1 << 16)
 
@@ -55,6 +56,7 @@ struct track {
 struct timeline_writer {
     struct export *export;
     const struct process_info *process;
+    struct walk_clock clock;
     struct map tracks; /* by tid */
     uint64_t process_uuid;
     struct buffer out;
@@ -143,7 +145,9 @@ static void end_packet(struct call_walk *walk, struct packet packet)
 static uint64_t time_after(struct call_walk *walk, unsigned steps)
 {
     struct timeline_writer *writer = walk->context;
-    struct instant when = call_walk_time(walk, steps);
+    struct instant when = walk_clock_read(
+        &writer->clock, (struct position){walk->now.segment, walk->now.steps + steps},
+        walk->instructions + steps);
     *(when.measured ? &writer->export->measured_times : &writer->export->estimated_times) = true;
     return when.time_ns;
 }
@@ -311,7 +315,6 @@ static bool finish(struct call_walk *walk, struct error *err)
 bool export_perfetto(const struct walk_request *request, struct export *export, struct error *err)
 {
     static const struct walk_observer observer = {
-        .wants_times = true,
         .enter = enter,
         .leave = leave,
         .event = put_event,
@@ -320,7 +323,9 @@ bool export_perfetto(const struct walk_request *request, struct export *export, 
         .finish = finish,
     };
     struct timeline_writer writer = {.export = export, .process = request->target->process};
-    bool ok = call_walk(request, &observer, &writer, err);
+    bool ok = walk_clock_init(&writer.clock, request->target, err) &&
+              call_walk(request, &observer, &writer, err);
+    walk_clock_deinit(&writer.clock);
     map_deinit_values(&writer.tracks);
     buffer_deinit(&writer.out);
     buffer_deinit(&writer.text);

@@ -9,12 +9,13 @@ import shlex
 import sys
 import tempfile
 
+import probes
 import queries
 import throughput
 import waits
 from workloads import Workloads
 
-ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS}
+ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS, **probes.ROWS}
 PR_SET_CHILD_SUBREAPER = 36
 TABLE_LINE = "{:<17} {:<33} {:>15}  {:<18} {}"
 
