@@ -5,6 +5,7 @@
 #pragma once
 
 #include "arch/hooks.h"
+#include "model/agent_expression.h"
 #include "model/arch.h"
 #include "model/error.h"
 #include "model/event.h"
@@ -94,6 +95,9 @@ struct engine_ops {
     void (*invalidate)(struct engine *engine, vaddr page);
     /* May be NULL. Called before mappings are removed or get another access. */
     void (*forget_mappings)(struct engine *engine, struct range range);
+    /* May be NULL. What AGENT_COLLECT gave since the last call, once for each instruction that then
+     * ran. It lasts until the next run. */
+    struct collection (*take_collected)(struct engine *engine);
 
     /* Fails at an instruction that cannot be replayed, and says why. */
     bool (*run)(struct engine *engine, const struct engine_request *request,

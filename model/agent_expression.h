@@ -38,6 +38,18 @@ enum agent_opcode {
     AGENT_SWAP = 0x2b,
     AGENT_PICK = 0x32,
     AGENT_ROT = 0x33,
+    /* Our own: pops three words into an engine's collection. Where there is none, or it is full,
+     * the expression cannot be evaluated. Nothing that can fail may follow it. */
+    AGENT_COLLECT = 0xc0,
+};
+
+struct collected {
+    uint64_t words[3]; /* in the order in which they were pushed */
+};
+
+struct collection {
+    const struct collected *items;
+    size_t count;
 };
 
 /* Reads an operand, which is big-endian. */

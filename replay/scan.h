@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "model/agent_expression.h"
 #include "replay/timeline.h"
 
 /* A visitor's handle on the worker that it runs in. */
@@ -58,6 +59,9 @@ MUST_CHECK bool scanner_open_debug_file(struct scanner *scanner, const char *pat
 /* Replaces the points for the rest of this segment. Each segment begins with the scan's own. */
 MUST_CHECK bool scanner_set_points(struct scanner *scanner, const struct point *points,
                                    size_t count, struct error *err);
+/* What the points' conditions have collected in place of hits, since the last call. It lasts until
+ * the visitor returns. Collecting begins with the first call. */
+struct collection scanner_take_collected(struct scanner *scanner);
 /* Sends a record to the consumer. */
 void scanner_emit(struct scanner *scanner, struct position position, struct span record);
 /* Nothing more is wanted from this segment. */

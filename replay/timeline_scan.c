@@ -1,6 +1,7 @@
 /* Scans as yore sees them: a job for each segment. The flow of a run is one such scan. */
 #include "model/scope.h"
 #include "replay/cursor.h"
+#include "replay/flow_packing.h"
 #include "replay/scan_request.h"
 
 struct scanning {
@@ -85,31 +86,42 @@ bool timeline_scan(struct timeline *timeline, const struct scan *scan, struct er
 struct flowing {
     flow_consumer *consume;
     void *context;
-    VEC(struct flow_item) items;
+    struct flow_packing *packing;
+    uint64_t segment;
 };
 
-static bool emit_flow(struct scanner *scanner, UNUSED void *state, const struct flow_item *items,
-                      size_t count, UNUSED struct error *err)
+/* The worker's end. */
+static struct flow_packing packing;
+static struct buffer packed;
+
+static bool begin_flow(UNUSED struct scanner *scanner, UNUSED void *state, UNUSED struct error *err)
 {
-    scanner_emit(scanner, items->position,
-                 (struct span){(const uint8_t *)items, count * sizeof *items});
+    memset(&packing, 0, sizeof packing);
     return true;
+}
+
+static bool emit_flow(struct scanner *scanner, UNUSED void *state, const struct flow_item *items,
+                      size_t count, struct error *err)
+{
+    buffer_clear(&packed);
+    flow_pack(&packing, items, count, &packed);
+    scanner_emit(scanner, items->position, buffer_span(&packed));
+    return !packed.failed || error_no_memory(err);
 }
 
 static bool consume_flow(void *context, struct instant when, struct span record)
 {
     struct flowing *flowing = context;
-    size_t count = record.size / sizeof(struct flow_item);
-    if (count == 0 || !VEC_RESERVE(&flowing->items, count))
-        return count == 0;
-    flowing->items.count = count;
-    memcpy(flowing->items.items, record.data, count * sizeof(struct flow_item));
-    VEC_EACH (item, &flowing->items) {
-        if (item->kind > FLOW_RESUME || item->ending > FLOW_ENDS_SYSCALL)
-            *item = (struct flow_item){.kind = FLOW_GAP, .position = when.position};
-        item->position.segment = when.position.segment;
-    }
-    return flowing->consume(flowing->context, flowing->items.items, count);
+    if (flowing->segment != when.position.segment)
+        memset(flowing->packing, 0, sizeof *flowing->packing);
+    flowing->segment = when.position.segment;
+    struct cursor cursor = cursor_over(record);
+    struct flow_item items[256];
+    for (size_t count; (count = flow_unpack(flowing->packing, flowing->segment, &cursor, items,
+                                            COUNT_OF(items)));)
+        if (!flowing->consume(flowing->context, items, count))
+            return false;
+    return true;
 }
 
 static bool flow_gap(void *context, const struct segment_report *report)
@@ -123,15 +135,16 @@ static bool flow_gap(void *context, const struct segment_report *report)
 bool timeline_flow(struct target *target, struct position from, struct position to,
                    flow_consumer *consume, void *context, struct error *err)
 {
-    static const struct scan_visitor visitor = {.flow = emit_flow};
-    struct flowing flowing = {.consume = consume, .context = context};
+    static const struct scan_visitor visitor = {.begin = begin_flow, .flow = emit_flow};
+    SCOPED(heap_free) struct flow_packing *received = calloc(1, sizeof *received);
+    if (!received)
+        return error_no_memory(err);
+    struct flowing flowing = {consume, context, received, from.segment};
     struct scan scan = {.from = from,
                         .to = to,
                         .visitor = &visitor,
                         .consume = consume_flow,
                         .diverged = flow_gap,
                         .context = &flowing};
-    bool scanned = timeline_scan(timeline_of(target), &scan, err);
-    vec_deinit(&flowing.items);
-    return scanned;
+    return timeline_scan(timeline_of(target), &scan, err);
 }

@@ -49,6 +49,13 @@ bool scanner_set_points(struct scanner *scanner, const struct point *points, siz
     return player_set_points(scanner->player, copies.items, copies.count, err);
 }
 
+struct collection scanner_take_collected(struct scanner *scanner)
+{
+    struct engine *engine = scanner->player->engine;
+    return engine->ops->take_collected ? engine->ops->take_collected(engine)
+                                       : (struct collection){0};
+}
+
 void scanner_emit(UNUSED struct scanner *scanner, struct position position, struct span record)
 {
     worker_emit(position.steps, record);

@@ -21,18 +21,30 @@ void probe_points_deinit(struct probe_points *points)
     vec_deinit(&points->planted);
 }
 
+void probe_points_condition(struct probe_points *points, const struct probe_point *point,
+                            struct span conditions)
+{
+    points->planted.items[point->planted].conditions = conditions;
+    points->changed = true;
+}
+
 /* NULL when memory runs out. */
 static struct probe_point *point_at(struct probe_points *points, vaddr address)
 {
     struct probe_point *point = map_get(&points->by_address, address);
-    if (point)
+    if (point) {
+        /* It is getting another meaning, of which its conditions know nothing. */
+        if (points->planted.items[point->planted].conditions.size)
+            probe_points_condition(points, point, (struct span){0});
         return point;
+    }
     point = calloc(1, sizeof *point);
     if (!point || !map_put(&points->by_address, address, point)) {
         free(point);
         return NULL;
     }
     points->changed = true;
+    point->planted = points->planted.count;
     return VEC_PUSH(&points->planted, (struct point){POINT_BREAK, .address = address}) ? point
                                                                                        : NULL;
 }

@@ -12,6 +12,8 @@ struct probe_point {
     bool is_return;              /* some call of interest comes back here */
     vaddr loops_to;              /* the jump here leads back to that site */
     struct probe_site *resolver; /* this IFUNC begins here */
+    size_t planted;              /* its place in that list */
+    uint64_t hits;
 };
 
 /* Set the first three members, and zero the rest. */
@@ -35,5 +37,8 @@ MUST_CHECK bool probe_points_resolve(struct probe_points *points);
 MUST_CHECK bool probe_points_implement(struct probe_points *points, struct probe_site *resolver,
                                        vaddr implementation);
 MUST_CHECK bool probe_points_add_return(struct probe_points *points, vaddr address);
+/* The point stops only when one of these holds. They are borrowed. */
+void probe_points_condition(struct probe_points *points, const struct probe_point *point,
+                            struct span conditions);
 /* Hands them to the scanner, if they have changed. */
 MUST_CHECK bool probe_points_plant(struct probe_points *points, struct error *err);

@@ -202,6 +202,13 @@ static const struct prepared_site *arrive(struct probe_sampler *sampler,
     return prepared;
 }
 
+bool probe_sampler_enter(struct probe_sampler *sampler, const struct probe_site *site,
+                         struct frame *frame)
+{
+    const struct prepared_site *prepared = arrive(sampler, site, frame);
+    return prepared && !prepared->frameless;
+}
+
 /* The text lives until the next call. */
 static struct probe_value describe(struct probe_sampler *sampler, const struct value *value,
                                    const struct frame *frame, bool bare_strings)

@@ -45,6 +45,10 @@ static inline bool probe_sampler_follows_calls(const struct probe_sampler *sampl
     return sampler->plan.tree || sampler->spec.kind == SPEC_RETURN;
 }
 
+/* Turns the innermost frame into the site's own. False if it has none. */
+MUST_CHECK bool probe_sampler_enter(struct probe_sampler *sampler, const struct probe_site *site,
+                                    struct frame *frame);
+
 /* Each takes the innermost frame. This appends an entry sample, or nothing if the condition is
  * known to be false. */
 MUST_CHECK bool probe_sample_entry(struct probe_sampler *sampler, const struct probe_site *site,

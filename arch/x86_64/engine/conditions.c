@@ -187,6 +187,25 @@ static void jump(struct compiler *compiler, uint8_t *field, size_t target)
     compiler->jumps[compiler->jump_count++] = (struct pending_jump){field, target, compiler->depth};
 }
 
+static void collect(struct compiler *compiler)
+{
+    struct emitter *code = compiler->code;
+    struct context *context = compiler->unit->context;
+    emit_load(code, X86_RCX, address_near(&context->collect_next));
+    emit_load(code, X86_RDX, address_near(&context->collect_end));
+    emit_arithmetic(code, ARITHMETIC_COMPARE, X86_RCX, X86_RDX);
+    emit_branch(code, IF_NOT_BELOW, compiler->give_up);
+    for (int64_t at = sizeof(struct collected); (at -= sizeof(uint64_t)) >= 0;) {
+        pop(compiler, X86_RAX);
+        emit_store(code, address_of(X86_RCX, at), X86_RAX);
+    }
+    emit_lea(code, X86_RCX, address_of(X86_RCX, sizeof(struct collected)));
+    emit_store(code, address_near(&context->collect_next), X86_RCX);
+    emit_store(code, address_near(&context->collected_counter), X86_R11);
+    emit_move_constant(code, X86_RAX, compiler->pc);
+    emit_store(code, address_near(&context->collected_pc), X86_RAX);
+}
+
 static void compile_operation(struct compiler *compiler)
 {
     struct emitter *code = compiler->code;
@@ -208,6 +227,9 @@ static void compile_operation(struct compiler *compiler)
     case AGENT_GOTO:
         jump(compiler, emit_jump(code, compiler->give_up), agent_operand(&compiler->next, 2));
         compiler->reachable = false;
+        break;
+    case AGENT_COLLECT:
+        collect(compiler);
         break;
     case AGENT_POP:
         pop(compiler, X86_RAX);

@@ -41,6 +41,7 @@
 #ifndef __ASSEMBLER__
 
 #include "arch/x86_64/registers.h"
+#include "model/agent_expression.h"
 
 #include <signal.h>
 
@@ -76,6 +77,11 @@ struct context {
     uint64_t repeat_count; /* rcx before the latest `rep` instruction */
     struct flow_mark *flow_next;
     const uint8_t *missed[EXIT_FAULTED]; /* where each chain of landing pads ends */
+
+    struct collected *collect_next;
+    struct collected *collect_end;
+    int64_t collected_counter; /* with the pc, tells the instruction that collected last */
+    vaddr collected_pc;
 
     _Alignas(256) struct registers registers; /* the vector registers are in `xsave` */
     _Alignas(64) uint8_t scratch[512];

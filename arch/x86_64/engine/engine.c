@@ -41,6 +41,17 @@ static void invalidate(struct engine *engine, vaddr page)
     cache_drop_page(&translator_of(engine)->instrumented.cache, page);
 }
 
+static struct collection take_collected(struct engine *engine)
+{
+    struct translator *translator = translator_of(engine);
+    struct context *context = translator->native.context;
+    size_t count =
+        context->collect_next ? (size_t)(context->collect_next - translator->collection) : 0;
+    context->collect_next = translator->collection;
+    context->collect_end = translator->collection + COUNT_OF(translator->collection);
+    return (struct collection){translator->collection, count};
+}
+
 static bool at_hook(const struct translator *translator)
 {
     vaddr pc = translator->registers->rip;
@@ -111,6 +122,7 @@ static const struct engine_ops operations = {
     .general = general,
     .change_hooks = change_hooks,
     .invalidate = invalidate,
+    .take_collected = take_collected,
     .run = run,
     .finish_syscall = step_finish_syscall,
     .finish_input = step_finish_input,

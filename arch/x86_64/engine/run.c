@@ -109,6 +109,16 @@ static void report_flow(struct translator *translator, const struct cache *cache
     }
 }
 
+/* An instruction that collected and then did not run will come to its breakpoint again. */
+static void undo_early_collection(struct translator *translator, unsigned pending)
+{
+    struct context *context = translator->native.context;
+    if (pending && context->collected_pc && context->collected_pc == translator->registers->rip &&
+        context->collected_counter == context->counter)
+        context->collect_next--;
+    context->collected_pc = 0;
+}
+
 bool run_native(struct translator *translator, struct cache *cache, const uint8_t *entry,
                 uint32_t budget, vaddr fault_pc, struct outcome *out, struct error *err)
 {
@@ -126,6 +136,7 @@ bool run_native(struct translator *translator, struct cache *cache, const uint8_
                                                    : after_exit(translator, cache, out);
     out->executed = counted - pending;
     report_flow(translator, cache, pending);
+    undo_early_collection(translator, pending);
     return true;
 }
 

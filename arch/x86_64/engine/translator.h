@@ -24,6 +24,7 @@ struct translator {
     struct hooked_cache plain;
     struct hooked_cache instrumented;
     struct flow_mark *marks;
+    struct collected collection[4096];
     uint64_t since_change;  /* instructions, since the watches last changed */
     unsigned quick_changes; /* in a row */
 

@@ -1,0 +1,167 @@
+/* How a worker sees calls end: by a return, or by a jump past their frames. */
+#include "replay/query/prober.h"
+
+#include "model/abi.h"
+
+/* A call that began in an earlier segment may have left any probed function by a tail call, so its
+ * return is read as that of each, if there are no more than this. */
+#define CANDIDATE_SITES_MAX 256
+
+bool prober_await_known_returns(struct prober *prober)
+{
+    const struct map *threads = &prober->threads.by_tid;
+    for (size_t i = 0; i < threads->capacity; i++) {
+        const struct probed_thread *thread = threads->slots[i].value;
+        if (!thread)
+            continue;
+        VEC_EACH (call, &thread->calls)
+            if (!probe_points_add_return(&prober->points, call->waiting.return_address))
+                return false;
+    }
+    return true;
+}
+
+/* Makes `frame` its caller's. */
+static bool describe_call(struct frame *frame, struct open_call *call)
+{
+    if (!frame_cfa(frame, &call->cfa) || !frame_unwind(frame))
+        return false;
+    call->waiting.return_address = frame->pc;
+    return true;
+}
+
+bool prober_inherit_calls(struct prober *prober, int32_t tid)
+{
+    struct probed_thread *thread = probed_threads_get(&prober->threads, tid);
+    struct frame frame;
+    if (!thread || !frame_innermost(prober->symbols, scanner_view(prober->scanner), tid, &frame))
+        return thread;
+    thread->sp = frame.registers[frame.view->arch->abi->sp];
+    for (;;) {
+        struct symbol symbol;
+        struct open_call call = {0};
+        if (symbols_symbol_at(prober->symbols, frame_address(&frame), &symbol))
+            call.waiting.function = symbol.range.start;
+        if (!describe_call(&frame, &call))
+            break;
+        if (!VEC_PUSH(&thread->calls, call))
+            return false;
+    }
+    for (size_t low = 0, high = thread->calls.count; low + 1 < high; low++, high--) {
+        struct open_call outer = thread->calls.items[high - 1];
+        thread->calls.items[high - 1] = thread->calls.items[low];
+        thread->calls.items[low] = outer;
+    }
+    return true;
+}
+
+static void begin_exit(struct prober *prober, int32_t tid, struct range cfas, bool returned)
+{
+    probe_record_begin(&prober->record, PROBE_RECORD_EXIT, tid);
+    buffer_put(&prober->record, &cfas, sizeof cfas);
+    buffer_put_u8(&prober->record, returned);
+}
+
+static bool began_at(const struct prober *prober, const struct open_call *call,
+                     const struct site *site)
+{
+    return !site->inlined && !site->indirect &&
+           (prober->points.sites.count <= CANDIDATE_SITES_MAX ||
+            site->entry == call->waiting.function);
+}
+
+static bool put_exit_sample(struct prober *prober, const struct probe_site *site,
+                            const struct frame *frame, struct error *err)
+{
+    buffer_clear(&prober->sample);
+    if (!probe_sample_exit(&prober->sampler, site, frame, &prober->sample, err))
+        return false;
+    buffer_put_u64(&prober->record, site->site.body);
+    buffer_put_span(&prober->record, buffer_span(&prober->sample));
+    return true;
+}
+
+static bool put_exit_samples(struct prober *prober, const struct open_call *call,
+                             const struct frame *frame, struct error *err)
+{
+    if (call->site) {
+        const struct probe_point *point = map_get(&prober->points.by_address, call->site);
+        return !point || !point->sites.count ||
+               put_exit_sample(prober, point->sites.items[0], frame, err);
+    }
+    VEC_EACH (site, &prober->points.sites)
+        if (began_at(prober, call, &site->site) && !put_exit_sample(prober, site, frame, err))
+            return false;
+    return true;
+}
+
+bool prober_take_return(struct prober *prober, const struct hit *hit, const struct frame *frame,
+                        struct error *err)
+{
+    struct probed_thread *thread = map_get(&prober->threads.by_tid, (uint32_t)hit->tid);
+    struct range cfas = range_at(frame->registers[frame->view->arch->abi->sp], 1);
+    struct open_call *call =
+        thread && thread->ending == FLOW_ENDS_RETURN ? probed_thread_find(thread, cfas) : NULL;
+    if (!call || call->waiting.return_address != hit->pc)
+        return true;
+    begin_exit(prober, hit->tid, cfas, true);
+    for (; call; call = probed_thread_find(thread, cfas)) {
+        if (!put_exit_samples(prober, call, frame, err))
+            return false;
+        probed_thread_remove(thread, call);
+    }
+    return prober_emit(prober, hit->position, err);
+}
+
+bool prober_await_return(struct prober *prober, struct frame frame, struct open_call *call,
+                         bool *is_tail_call)
+{
+    struct probed_thread *thread = probed_threads_get(&prober->threads, frame.tid);
+    if (!thread || !describe_call(&frame, call)) {
+        call->cfa = 0;
+        return thread;
+    }
+    const struct open_call *below =
+        thread->calls.count ? &thread->calls.items[thread->calls.count - 1] : NULL;
+    *is_tail_call = below && below->cfa == call->cfa &&
+                    below->waiting.return_address == call->waiting.return_address;
+    return VEC_PUSH(&thread->calls, *call) &&
+           probe_points_add_return(&prober->points, call->waiting.return_address);
+}
+
+/* longjmp and exceptions end in a jump that takes the stack pointer past the calls they abandon. */
+static bool take_unwinding(struct prober *prober, const struct flow_item *landing,
+                           struct error *err)
+{
+    struct range cfas = {prober->flowing->sp + 1, landing->sp + 1};
+    struct open_call *call = probed_thread_find(prober->flowing, cfas);
+    if (!call)
+        return true;
+    for (; call; call = probed_thread_find(prober->flowing, cfas))
+        probed_thread_remove(prober->flowing, call);
+    begin_exit(prober, landing->tid, cfas, false);
+    return prober_emit(prober, landing->position, err);
+}
+
+bool prober_take_flow(UNUSED struct scanner *scanner, void *state, const struct flow_item *items,
+                      size_t count, struct error *err)
+{
+    struct prober *prober = state;
+    for (const struct flow_item *item = items; item < items + count; item++) {
+        if (item->kind != FLOW_RANGE)
+            continue;
+        if (!prober->flowing || prober->flowing_tid != item->tid) {
+            prober->flowing_tid = item->tid;
+            prober->flowing = probed_threads_get(&prober->threads, item->tid);
+        }
+        struct probed_thread *thread = prober->flowing;
+        if (!thread)
+            return error_no_memory(err);
+        if (thread->ending == FLOW_ENDS_INDIRECT_JUMP && item->sp > thread->sp &&
+            !take_unwinding(prober, item, err))
+            return false;
+        thread->ending = item->ending;
+        thread->sp = item->sp;
+    }
+    return true;
+}

@@ -1,0 +1,56 @@
+/* The state of a probe in one worker, which probe_visitor.c and probe_returns.c share. */
+#pragma once
+
+#include "replay/query/probe_calls.h"
+#include "replay/query/probe_points.h"
+#include "replay/query/probe_shortcut.h"
+
+struct prober {
+    struct scanner *scanner;
+    struct buffer plan;
+    struct symbols *symbols;
+    struct probe_sampler sampler;
+    struct probe_points points;
+    struct probe_shortcuts shortcuts;
+    struct probed_threads threads;
+    struct probed_thread *flowing; /* the thread of the latest flow item */
+    int32_t flowing_tid;
+    bool counts_here; /* hits are counted here, and not sent one by one */
+    struct probe_tally tally;
+    struct buffer record;
+    struct buffer sample;
+    bool complained;
+
+    struct {
+        struct position position;
+        int32_t tid;
+        vaddr target;
+    } loop; /* the latest jump back to a site, taken or not */
+    struct {
+        struct probe_site *site;
+        vaddr return_address;
+    } resolving;
+};
+
+/* Sends `record`. */
+MUST_CHECK static inline bool prober_emit(struct prober *prober, struct position position,
+                                          struct error *err)
+{
+    if (prober->record.failed || prober->sample.failed)
+        return error_no_memory(err);
+    scanner_emit(prober->scanner, position, buffer_span(&prober->record));
+    return true;
+}
+
+/* These three are false when memory runs out. */
+MUST_CHECK bool prober_await_known_returns(struct prober *prober);
+/* Opens a call for each frame that a thread has at the start of a segment. */
+MUST_CHECK bool prober_inherit_calls(struct prober *prober, int32_t tid);
+/* Leaves call->cfa 0 if its return cannot be awaited. */
+MUST_CHECK bool prober_await_return(struct prober *prober, struct frame frame,
+                                    struct open_call *call, bool *is_tail_call);
+
+MUST_CHECK bool prober_take_return(struct prober *prober, const struct hit *hit,
+                                   const struct frame *frame, struct error *err);
+MUST_CHECK bool prober_take_flow(struct scanner *scanner, void *state,
+                                 const struct flow_item *items, size_t count, struct error *err);
