@@ -53,21 +53,30 @@ static struct file_id find_stored(struct session *session, const char *name)
     return (struct file_id){0};
 }
 
+const uint8_t *files_loader_probe(struct span loader)
+{
+    static const char probe[] = "rtld\0init_start";
+    return loader.size ? memmem(loader.data, loader.size, probe, sizeof probe) : NULL;
+}
+
 /*
  * Where the loader has SystemTap probes, GDB rereads the libraries only at those that end a change.
  * Going backward it then misses every change. Without one of them, it rereads at each.
  */
 static void hide_loader_probes(struct open_file *file)
 {
-    static const char probe[] = "rtld\0init_start";
-    const uint8_t *found = memmem(file->content.data, file->content.size, probe, sizeof probe);
-    if (!found)
+    if (!files_loader_probe(file->content))
         return;
     buffer_put(&file->made, file->content.data, file->content.size);
     if (file->made.failed)
         return;
-    file->made.data[found - file->content.data] = '_';
     file->content = buffer_span(&file->made);
+    struct span rest = file->content;
+    for (const uint8_t *found; (found = files_loader_probe(rest));) {
+        size_t offset = (size_t)(found - file->made.data);
+        file->made.data[offset] = '_';
+        rest = (struct span){found, file->made.size - offset};
+    }
 }
 
 static bool is_loader(struct session *session, struct file_id id)
@@ -121,7 +130,7 @@ static bool file_open(struct session *session, const char *name, struct open_fil
     }
     /* GDB's cache tells files of one name apart by this. */
     memcpy(&file->inode, id.hash, sizeof file->inode);
-    if (file->content.size && is_loader(session, id))
+    if (is_loader(session, id))
         hide_loader_probes(file);
     return true;
 }

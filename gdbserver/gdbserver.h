@@ -35,7 +35,7 @@ struct gdbserver_options {
 };
 
 /* Whether `local_libraries` can be used: such a GDB reads the dynamic loader from its own disk,
- * whatever it is told. */
+ * whatever it is told, so that must be the recorded one and have no probes to hide. */
 bool gdbserver_loader_is_local(struct target *target);
 
 /*

@@ -63,7 +63,8 @@ bool gdbserver_loader_is_local(struct target *target)
     size_t count = symbols_modules(symbols, &modules);
     for (size_t i = 0; i < count; i++)
         if (modules[i]->is_loader)
-            return is_on_disk(target->recording, modules[i]->file,
+            return !files_loader_probe(module_section(modules[i], ".note.stapsdt", NULL)) &&
+                   is_on_disk(target->recording, modules[i]->file,
                               libraries_interpreter(modules[0]));
     return false;
 }

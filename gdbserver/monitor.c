@@ -1,12 +1,14 @@
 /* `monitor` commands: the server's own, which deal with the cursor, and those that it was given. */
 #include "gdbserver/session.h"
 
+#include "model/clock.h"
 #include "model/scope.h"
 #include "model/text.h"
 
 #include <ctype.h>
 
 #define BOOKMARKS_MAX 65536
+#define SIGN_OF_LIFE_NS (50 * NS_PER_MS)
 
 /* The server's own commands know that the context of a call is the session. */
 static struct session *session_of(const struct monitor_call *call)
@@ -185,6 +187,13 @@ static bool client_moved_on(struct session *session)
 static bool is_interrupted(void *context)
 {
     struct session *session = context;
+    /* GDB heeds Ctrl-C only between two packets. */
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (session->client.is_gdb && now_ns >= session->next_sign_of_life_ns &&
+        !client_moved_on(session)) {
+        session->next_sign_of_life_ns = now_ns + SIGN_OF_LIFE_NS;
+        connection_send(&session->connection, text_span("O"));
+    }
     return client_moved_on(session) || session->connection.interrupted || session->connection.ended;
 }
 

@@ -26,6 +26,8 @@ static void handle_supported(struct session *session, struct cursor *packet)
         buffer_printf(&session->reply, ";exec-events+");
 }
 
+/* Granted but not announced, so GDB does not ask. Ctrl-C makes it abandon a monitor command, and
+ * only with acknowledgements does it then skip what is left of the answer. */
 static void handle_no_acknowledgements(struct session *session, struct cursor *packet UNUSED)
 {
     session->connection.acknowledges = false;
@@ -140,5 +142,5 @@ const struct feature process_feature = {
             {"qProcessInfo", handle_process_info},
             {0},
         },
-    .announces = "QStartNoAckMode+;qXfer:auxv:read+;qXfer:exec-file:read+",
+    .announces = "qXfer:auxv:read+;qXfer:exec-file:read+",
 };

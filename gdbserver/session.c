@@ -78,6 +78,8 @@ void session_print(struct session *session, struct span text)
         packet_put_hex(&packet, escaped.data + done,
                        min_u64(escaped.size - done, CONSOLE_CHUNK_BYTES));
         connection_send(&session->connection, buffer_span(&packet));
+        /* Unread acknowledgements would block the client, and then us. */
+        connection_poll(&session->connection);
     }
 }
 

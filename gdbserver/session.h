@@ -88,8 +88,9 @@ struct session {
     struct symbols *symbols;
     struct connection connection;
     struct buffer reply;
-    bool reply_withheld; /* this packet gets none */
-    bool sends_ahead;    /* the next packet was there before this one was answered */
+    bool reply_withheld;           /* this packet gets none */
+    bool sends_ahead;              /* the next packet was there before this one was answered */
+    uint64_t next_sign_of_life_ns; /* during a monitor command */
     bool finished;
 
     struct {
@@ -231,6 +232,8 @@ const struct module *libraries_find(struct session *session, const char *shown_n
 /* Appends a path as the client gets to see it: harmless on a terminal. */
 void files_put_name(struct buffer *out, const char *path);
 bool files_name_matches(const char *shown_name, const char *path);
+/* Where a dynamic loader has the SystemTap probe that GDB must not see, or NULL. */
+const uint8_t *files_loader_probe(struct span loader);
 
 /* local_files.c */
 

@@ -121,6 +121,12 @@ def test_ctrl_c_stops_a_long_run_at_a_valid_position(spin, at, motion):
         assert remote.ask("g") == registers
 
 
+def test_ctrl_c_in_a_monitor_command_leaves_gdb_in_step(spin):
+    interrupt = "python import os; os.system(f'(sleep 0.3; kill -INT {os.getpid()}) &')"
+    output = spin.gdb("seek end", interrupt, "history count", "p count", "reverse-stepi", "p count")
+    assert gdb_values(output) == ["100000000"] * 2
+
+
 def test_a_malformed_packet_is_named_and_the_session_goes_on(crash, yore):
     packets = frame(b"mzz,1") + b"$g#00" + frame(b"?")
     result = yore("serve", crash, "--stdio", input=packets.decode())
