@@ -27,8 +27,9 @@ static struct event round_trip(struct event event, struct buffer *bytes)
 static void events_keep_their_fields_and_no_prefix_decodes(UNUSED void **state)
 {
     SCOPED(buffer_deinit) struct buffer bytes = {0};
-    struct event call = {EVENT_RETURN, 5,
-                         .syscall = {257, {-100ul, UINT64_MAX / 2, 1ul << 63}, 0x401000, -2, 9}};
+    struct event call = {
+        EVENT_RETURN, 5,
+        .syscall = {257, {-100ul, UINT64_MAX / 2, 1ul << 63}, 0x401000, -2, 9, false}};
     struct event got = round_trip(call, &bytes);
     assert_memory_equal(&got.syscall, &call.syscall, offsetof(__typeof__(call.syscall), blocked));
 
