@@ -55,13 +55,13 @@ static struct file_id find_stored(struct session *session, const char *name)
 
 const uint8_t *files_loader_probe(struct span loader)
 {
-    static const char probe[] = "rtld\0init_start";
+    static const char probe[] = "rtld\0init_complete";
     return loader.size ? memmem(loader.data, loader.size, probe, sizeof probe) : NULL;
 }
 
 /*
  * Where the loader has SystemTap probes, GDB rereads the libraries only at those that end a change.
- * Going backward it then misses every change. Without one of them, it rereads at each.
+ * Going backward it then misses every change. Without one that it needs, it rereads at each.
  */
 static void hide_loader_probes(struct open_file *file)
 {

@@ -212,14 +212,14 @@ def test_going_back_over_exec_dlclose_and_dlopen_keeps_symbols_right(loads):
 
 def test_gdb_never_sees_the_loaders_probes(record, tmp_path):
     """With them, as on Fedora and Ubuntu, it would miss libraries when going backward."""
-    (tmp_path / "note").write_bytes(b"rtld\0init_start\0" * 2)
+    (tmp_path / "note").write_bytes(b"rtld\0init_complete\0" * 2)
     run("objcopy", "-R", ".note.stapsdt", "/lib64/ld-linux-x86-64.so.2", "plain.so")
     run("objcopy", "--add-section", ".note.stapsdt=note", "plain.so", "ld-linux.so")
     loader = tmp_path / "ld-linux.so"
     recording = record(build(SIGNALS, f"-Wl,--dynamic-linker={loader}"))
     assert f"target:{loader}" in recording.gdb("info sharedlibrary", f"remote get {loader} served")
     assert (tmp_path / "served").read_bytes() == loader.read_bytes().replace(
-        b"rtld\0init_start", b"_tld\0init_start")
+        b"rtld\0init_complete", b"_tld\0init_complete")
 
 
 def test_a_jump_over_exec_brings_the_other_program_and_its_libraries(loads):
