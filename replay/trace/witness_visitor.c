@@ -211,7 +211,7 @@ static bool find_thread(struct witness *witness, int32_t tid, struct witnessed_t
     *out = TAKE(fresh);
     (*out)->tid = tid;
     const struct captured_thread *captured = captured_trace_thread(&witness->trace, tid);
-    witness->testimony.has_gap |= !captured;
+    witness->testimony.has_gap |= !captured || captured->cut_short;
     if (!captured)
         return true;
     (*out)->cut_short = captured->cut_short;

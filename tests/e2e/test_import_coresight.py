@@ -49,7 +49,8 @@ def test_gdb_steps_back_from_the_end_through_what_flow_lists(cc1):
 def test_gdb_steps_across_a_segment_border_both_ways(cc1):
     require("gdb-multiarch")
     after = addresses(flow_of(cc1, "--from", "1:0", "--to", "1:3"))
-    before = addresses(flow_of(cc1, "--to", "1:0"))[-2:]
+    length = yore("time", cc1, "0:0", "1:0", "--json").rows[0]["instructions"]
+    before = addresses(flow_of(cc1, "--from", f"0:{length - 2}", "--to", "1:0"))
     show = r'printf "pc=%lx\n", $pc'
     output = cc1.gdb(*["reverse-stepi", show] * 3, *["stepi", show] * 4, options=["--at", "1:1"])
     assert shown_addresses(output) == [after[0], before[1], before[0], before[1], *after]
@@ -202,7 +203,7 @@ def test_perf_itself_decodes_the_same_instructions():
 def test_trace_ids_that_the_kernel_assigns_overrule_the_header():
     perf, frames = cc1_as_perf(2, [[0x1, 0x80000010, *CC1_REGISTERS[2:], 0]])
     perf.trace_id(0, 0x12)
-    perf.aux(frames[:32768], 77, 0, flags=AUX_TRUNCATED)
+    perf.aux(frames[:4096], 77, 0, flags=AUX_TRUNCATED)
     rows = flow_of(imported(perf.write(), "--sysroot", "root"))
     assert rows[0]["pc"] == "0x4d2488" and rows[-1]["text"] == "gap: trace data was lost"
 

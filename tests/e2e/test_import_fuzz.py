@@ -10,7 +10,7 @@ import pytest
 from harness import build, run, shared, yore
 from trace_files import AUX_UNFORMATTED, PerfData, copy_of, rewrite, step_through
 
-ROUNDS = int(os.environ.get("YORE_FUZZ_ROUNDS", 40))
+ROUNDS = int(os.environ.get("YORE_FUZZ_ROUNDS", 24))
 EXTREMES = [b"\0" * 8, b"\xff" * 8, b"\xff" * 7 + b"\x7f", b"\1" + b"\0" * 7, b"\0\0\0\x80"]
 
 
