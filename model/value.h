@@ -90,9 +90,10 @@ bool value_string(const struct value *value, const struct frame *frame, size_t l
 MUST_CHECK bool value_read_bytes(const struct value *value, const struct frame *frame, void *out,
                                  size_t size);
 /* Finds the smallest part in which two images of an array or structure differ, and appends to the
- * three buffers its path ("[3].key") and its two values. False if that part is large. */
+ * three buffers its path ("[3].key") and its two values. With `first_only`, the first scalar that
+ * differs. False if the part is large. */
 bool value_format_difference(const struct type *type, struct span before, struct span after,
-                             const struct frame *frame, struct buffer out[3]);
+                             bool first_only, const struct frame *frame, struct buffer out[3]);
 /* Appends a C name such as `struct node *`. */
 void type_format(const struct type *type, struct buffer *out);
 

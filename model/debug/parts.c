@@ -3,11 +3,12 @@
 
 #define NEAR_FRAMES 16
 
-/* The element or member that holds all of these bytes. Text counts as one thing. */
-static bool find_part(const struct type *type, struct range bytes, struct member *out,
-                      struct buffer *path)
+/* The element or member that holds all of these bytes. */
+static bool find_part(const struct type *type, struct range bytes, bool into_text,
+                      struct member *out, struct buffer *path)
 {
-    if (type->kind == TYPE_ARRAY && type->target->size && type->target->kind != TYPE_CHAR) {
+    if (type->kind == TYPE_ARRAY && type->target->size &&
+        (into_text || type->target->kind != TYPE_CHAR)) {
         uint64_t index = bytes.start / type->target->size;
         if ((bytes.end - 1) / type->target->size != index)
             return false;
@@ -28,15 +29,15 @@ static bool find_part(const struct type *type, struct range bytes, struct member
 }
 
 /* Appends the path to the smallest part that holds the bytes. Returns its type, and its *offset. */
-static const struct type *narrow(const struct type *type, struct range bytes, uint64_t *offset,
-                                 struct buffer *path)
+static const struct type *narrow(const struct type *type, struct range bytes, bool into_text,
+                                 uint64_t *offset, struct buffer *path)
 {
     struct member part;
     *offset = 0;
     buffer_printf(path, "%s", "");
-    for (unsigned depth = 0;
-         depth < DIE_DEPTH_MAX && range_size(bytes) &&
-         find_part(type, range_at(bytes.start - *offset, range_size(bytes)), &part, path);
+    for (unsigned depth = 0; depth < DIE_DEPTH_MAX && range_size(bytes) &&
+                             find_part(type, range_at(bytes.start - *offset, range_size(bytes)),
+                                       into_text, &part, path);
          depth++) {
         *offset += part.bit_position / 8;
         type = part.type;
@@ -45,7 +46,7 @@ static const struct type *narrow(const struct type *type, struct range bytes, ui
 }
 
 bool value_format_difference(const struct type *type, struct span before, struct span after,
-                             const struct frame *frame, struct buffer out[3])
+                             bool first_only, const struct frame *frame, struct buffer out[3])
 {
     uint64_t size = min_u64(before.size, after.size);
     struct range differing = {0, size};
@@ -53,8 +54,10 @@ bool value_format_difference(const struct type *type, struct span before, struct
         differing.start++;
     while (range_size(differing) && before.data[differing.end - 1] == after.data[differing.end - 1])
         differing.end--;
+    if (first_only)
+        differing.end = min_u64(differing.end, differing.start + 1);
     uint64_t offset;
-    struct value part = {.type = narrow(type, differing, &offset, &out[0])};
+    struct value part = {.type = narrow(type, differing, first_only, &offset, &out[0])};
     if (part.type->size > VALUE_BYTES || offset + part.type->size > size)
         return false;
     memcpy(part.bytes, before.data + offset, part.type->size);
@@ -70,7 +73,7 @@ static void put_name(const char *name, const struct type *type, struct range byt
 {
     uint64_t offset;
     buffer_printf(out, "%s", name);
-    narrow(type, bytes, &offset, out);
+    narrow(type, bytes, true, &offset, out);
     if (bytes.start > offset)
         buffer_printf(out, "+%lu", bytes.start - offset);
 }

@@ -180,7 +180,10 @@ static bool explain_abort(const struct inquest *inquest)
          place = frame_place(&caller))
         if (!frame_unwind(&caller))
             return true;
-    return follow_decision_to_call(inquest, &caller);
+    if (caller.level > 0)
+        return follow_decision_to_call(inquest, &caller);
+    return chain_add(&inquest->crash->origin, link_at(inquest->step, LINK_DOUBT), inquest->err,
+                     "without symbols, the caller of abort cannot be told from the C library");
 }
 
 static bool find_bad_access(const struct inquest *inquest, struct memory_use *out)

@@ -40,23 +40,30 @@ bool walk_is_kernel_step(const struct step *step)
     return false;
 }
 
+/* A recording that begins at a fork, an attach or a cut begins in the middle of some call. */
+static bool has_unrecorded_past(const struct walk *walk)
+{
+    struct frame frame = walk->step.frame;
+    return position_compare(walk->step.when.position, timeline_start(walk->query->timeline)) == 0 &&
+           (walk->step.when.position.segment > 0 || frame_unwind(&frame));
+}
+
 bool walk_end_unwritten(struct walk *walk, const struct branch *branch, struct link reader)
 {
     const struct process_info *process = walk->query->target->process;
-    bool is_constant =
-        branch->storage.in_memory && walk_is_constant(&walk->step, branch->storage.address);
-    bool is_cut = process->first_snapshot > 0 &&
-                  query_position(walk->query).segment == process->first_snapshot;
     char note[sizeof reader.note];
-    reader.kind = is_constant ? LINK_CONSTANT : LINK_INITIAL;
-    if (is_cut && !is_constant) {
-        reader.kind = LINK_DOUBT;
-        snprintf(note, sizeof note, "0x%lx dates from before the part of the run that was kept",
-                 branch->value);
+    reader.kind = LINK_DOUBT;
+    if (branch->storage.in_memory && walk_is_constant(&walk->step, branch->storage.address)) {
+        reader.kind = LINK_CONSTANT;
+        snprintf(note, sizeof note, "read the constant %#lx", branch->value);
+    } else if (!has_unrecorded_past(walk)) {
+        reader.kind = LINK_INITIAL;
+        snprintf(note, sizeof note, "%#lx was there from the start", branch->value);
+    } else if (process->index > 0 && process->first_snapshot == 0) {
+        snprintf(note, sizeof note, "%#lx was inherited at the fork; ask again with --pid %d",
+                 branch->value, process->parent_pid);
     } else {
-        snprintf(note, sizeof note,
-                 is_constant ? "read the constant 0x%lx" : "0x%lx was there from the start",
-                 branch->value);
+        snprintf(note, sizeof note, "%#lx dates from before the recording begins", branch->value);
     }
     struct branch unnamed = *branch;
     unnamed.storage.in_memory &= walk->chain->links.count == branch->first_link;

@@ -138,17 +138,16 @@ static void add_backtrace(struct change *change, struct frame frame, vaddr pc)
     }
 }
 
-/* The text of a large value is cut short, so show the part of it that changed. */
-static void narrow_change(struct watcher *watcher, const struct sample *old,
+static void narrow_change(struct watcher *watcher, const struct sample *old, bool first_only,
                           const struct frame *frame, struct change *change)
 {
     const struct sample *new = &watcher->fresh;
-    struct buffer *texts = &watcher->scratch[1];
+    struct buffer *texts = &watcher->scratch[first_only ? 4 : 1];
     for (size_t i = 0; i < 3; i++)
         buffer_clear(&texts[i]);
-    if (old->bytes.size != new->bytes.size || new->bytes.size <= VALUE_BYTES ||
+    if (old->bytes.size != new->bytes.size ||
         !value_format_difference(new->type, buffer_span(&old->bytes), buffer_span(&new->bytes),
-                                 frame, texts))
+                                 first_only, frame, texts))
         return;
     change->part = (const char *)texts[0].data;
     change->before.text = (const char *)texts[1].data;
@@ -168,8 +167,13 @@ static void describe_change(struct watcher *watcher, const struct instance *inst
     change->spot = cause->spot ? *cause->spot : spot_responsible(&frame, cause->pc);
     if (watcher->request.backtraces && has_frame)
         add_backtrace(change, frame, cause->pc);
-    if (watcher->reach != REACH_CALL)
-        narrow_change(watcher, old, &frame, change);
+    if (watcher->reach == REACH_CALL || watcher->request.as_condition)
+        return;
+    /* Text is cut short, and ends at a zero, so it can hide the part that changed. */
+    if (old->bytes.size > VALUE_BYTES)
+        narrow_change(watcher, old, false, &frame, change);
+    if (strcmp(change->before.text, change->after.text) == 0)
+        narrow_change(watcher, old, true, &frame, change);
 }
 
 bool watcher_emit(struct watcher *watcher, enum record_kind kind, const struct instance *instance,

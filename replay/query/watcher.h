@@ -51,7 +51,7 @@ struct watcher {
     uint64_t writes; /* looked at in this segment */
 
     struct sample fresh;
-    struct buffer scratch[4];
+    struct buffer scratch[7]; /* a record, and the texts of two narrowed changes */
 };
 
 /* The step that a change is blamed on. */

@@ -129,6 +129,12 @@ def test_chain_that_ends_early_says_so(crashed):
     assert "in doubt" in yore("crash", crashed("counted")).stdout
 
 
+def test_value_from_before_a_fork_points_to_the_parent(crashed):
+    found = report(crashed("inherited"))
+    parent = crashed("inherited").info()["processes"][0]["pid"]
+    assert found["doubt"] and f"--pid {parent}" in found["origin"][-1]["note"]
+
+
 def test_killed_hang_shows_what_each_thread_waits_for(crashed):
     first, second = report(crashed("deadlock"))["threads"]
     assert first["waiting"].startswith("futex(") and second["waiting"].startswith("futex(")

@@ -76,6 +76,7 @@ def test_values_are_shown_by_type(changes, yore):
     assert "[70]: 0 -> 9" in yore("history", changes, "table").stdout
     assert pairs(yore("history", changes, "ratio", "--json")) == [(0, 0.1)]
     text = yore("history", changes, "label").stdout
+    assert "[9]: 0 -> 120 'x'" in text
     assert "\x1b" not in text and r'"" -> "\x1b"' in text and "(via snprintf)" in text
 
 
@@ -163,3 +164,10 @@ def test_diverged_segment_is_left_out_and_named(changes, yore):
     segment = int(run(tool("alter_recording"), changes, "altered", "data", "read").stdout)
     result = yore("history", "altered", "received", status=1)
     assert f"segment {segment} are missing" in result.stderr and result.stdout == ""
+
+
+def test_variables_of_a_library_that_is_loaded_later(record, yore):
+    recording = record(build("late_library", "-pthread"),
+                       build("values_library", "-shared", "-fPIC", "-O2"))
+    assert pairs(yore("history", recording, "shared_count", "--json")) == [(1, 3), (3, 5)]
+    assert pairs(yore("history", recording, "library_own", "--json")) == [(3, 13), (3, 13)]

@@ -144,6 +144,7 @@ int main(int argc, char **argv)
     receive();
     relink();
     table[70] = 9;
+    label[9] = 'x';
     ratio = 0.1 * argc;
     colour = BLUE;
     snprintf(label, sizeof label, "%.1s", argc > 1 ? argv[1] : "\033"); /* labels */

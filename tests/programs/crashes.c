@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -236,6 +237,14 @@ KEEP static void counted(void)
     sink = limit / divisor;
 }
 
+KEEP static void inherited(void)
+{
+    first = NULL;
+    if (fork() == 0)
+        sink = use(first);
+    wait(NULL);
+}
+
 KEEP static void on_fault(int signal)
 {
     sink = signal;
@@ -284,6 +293,7 @@ int main(int argc, char **argv)
         {"parsed", parsed},       {"assertion", assertion}, {"race", race},
         {"recursion", recursion}, {"counted", counted},     {"caught", caught},
         {"deadlock", deadlock},   {"damaged", damaged},     {"moved", moved},
+        {"inherited", inherited},
     };
     sem_init(&checked, 0, 0);
     sem_init(&cleared, 0, 0);
