@@ -33,6 +33,7 @@ bool native_emulate(const struct cpu_info *cpu, struct span code,
 
 enum instruction_kind {
     INSTRUCTION_PLAIN,
+    INSTRUCTION_PRIVATE,     /* plain, and seems to touch no memory that other threads use */
     INSTRUCTION_REPEATED,    /* it can be interrupted half done */
     INSTRUCTION_EXCLUSIVE,   /* a store-exclusive lies ahead, which any stop makes fail */
     INSTRUCTION_UNSTEPPABLE, /* it enters the kernel, or would notice a single step */

@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "record/call.h"
+#include "record/chaos.h"
 #include "record/passive.h"
 #include "record/process.h"
 #include "record/procfs.h"
@@ -134,6 +135,8 @@ static bool start_thread(struct thread *parent, struct thread *child, struct err
         .thread = {saved->tid, saved->name, {saved->registers.bytes, arch_host()->registers_size}},
     };
     segment_log(parent->process, &event);
+    if (parent->process->tracer->options->chaos)
+        chaos_thread_started(parent->process);
     return schedule_enqueue(child, err);
 }
 

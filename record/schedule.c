@@ -97,9 +97,8 @@ static bool should_give_way(struct thread *thread)
         return true;
     if (tracer->options->chaos && chaos_wants_switch(process))
         return true;
-    return process->contended &&
-           (yields || tracer->now_ns >=
-                          process->turn_started_ns + min_u64(EARLY_SWITCH_NS, process->slice_ns));
+    uint64_t slice_ns = tracer->options->chaos ? process->slice_ns : EARLY_SWITCH_NS;
+    return process->contended && (yields || tracer->now_ns >= process->turn_started_ns + slice_ns);
 }
 
 static bool go_on(struct thread *thread, struct error *err)
@@ -114,7 +113,7 @@ static bool go_on(struct thread *thread, struct error *err)
         return true;
     }
     enum stepping_result result;
-    if (!stepping_advance(thread, steps, &result, err))
+    if (!stepping_advance(thread, steps, chaos_aims_at_libc(tracer), &result, err))
         return false;
     if (result == STEPPING_DIVERTED)
         return tracer_dispatch(thread, err);

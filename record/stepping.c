@@ -9,11 +9,12 @@
 #include <sys/ptrace.h>
 #include <time.h>
 
-#define LEAVING_STEPS 10000
+#define MOST_STEPS 2000
 #define EXCLUSIVE_RETRY_NS 20000
 
 struct stepping {
     struct thread *thread;
+
     bool begun;
     bool diverted;
     bool stop_put_off;
@@ -83,15 +84,20 @@ static bool finish(struct stepping *stepping, bool ok, enum stepping_result *out
     return ok && (stepping->diverted || signals_repair(thread, SIGTRAP, false, err));
 }
 
+/* For a thread whose breakpoint is set. */
+static bool run_to_breakpoint(struct stepping *stepping, struct error *err)
+{
+    bool ok = run_to_trap(stepping, PTRACE_CONT, err);
+    bool cleared = native_break_at(stepping->thread->tracee.tid, 0);
+    return ok && (cleared || error_from_errno(err, "cannot remove a breakpoint"));
+}
+
 static bool finish_repeated(struct stepping *stepping, size_t length, struct error *err)
 {
     struct tracee *tracee = &stepping->thread->tracee;
     vaddr pc = native_pc(&tracee->registers);
-    if (native_break_at(tracee->tid, pc + length)) {
-        bool ok = run_to_trap(stepping, PTRACE_CONT, err);
-        bool cleared = native_break_at(tracee->tid, 0);
-        return ok && (cleared || error_from_errno(err, "cannot remove a breakpoint"));
-    }
+    if (native_break_at(tracee->tid, pc + length))
+        return run_to_breakpoint(stepping, err);
     while (!stepping->diverted && native_pc(&tracee->registers) == pc)
         if (!run_to_trap(stepping, PTRACE_SINGLESTEP, err))
             return false;
@@ -129,24 +135,60 @@ bool stepping_settle(struct thread *thread, enum stepping_result *out, struct er
     return finish(&stepping, ok, out, err);
 }
 
-bool stepping_advance(struct thread *thread, unsigned steps, enum stepping_result *out,
-                      struct error *err)
+static bool cannot_step(enum instruction_kind kind)
+{
+    return kind == INSTRUCTION_UNSTEPPABLE || kind == INSTRUCTION_EXCLUSIVE;
+}
+
+/* Executes the next instruction unless it is of a kind that cannot be stepped. */
+static bool step(struct stepping *stepping, enum instruction_kind *kind, struct error *err)
+{
+    struct thread *thread = stepping->thread;
+    vaddr pc = native_pc(&thread->tracee.registers);
+    vaddr after_save = stub_end_of_save(thread->process, pc);
+    if (after_save && native_break_at(thread->tracee.tid, after_save)) {
+
+        *kind = INSTRUCTION_PRIVATE;
+        return run_to_breakpoint(stepping, err) && stub_stopped(thread, err);
+    }
+
+    size_t length;
+    *kind = next_instruction(thread, &length);
+    if (cannot_step(*kind))
+        return true;
+    return *kind == INSTRUCTION_REPEATED ? finish_repeated(stepping, length, err)
+                                         : run_to_trap(stepping, PTRACE_SINGLESTEP, err);
+}
+
+static bool runs_in(const struct thread *thread, const char *name)
+{
+    struct mapping mapping;
+    return address_space_find(thread->process->space, native_pc(&thread->tracee.registers),
+                              &mapping) &&
+           strstr(mapping.name, name);
+}
+
+/* Steps in the dynamic linker do not count: binding one symbol would use them all up. */
+bool stepping_advance(struct thread *thread, unsigned accesses, bool in_libc,
+                      enum stepping_result *out, struct error *err)
 {
     struct stepping stepping = {.thread = thread};
-    /* An interrupted call has to meet its signal first. */
     bool ok = true;
-    bool can_step = !restart_is_asked(native_syscall_result(&thread->tracee.registers)) &&
-                    !signals_are_pending(thread);
-    for (; can_step && ok && steps > 0 && !stepping.diverted; steps--) {
-        size_t length;
-        enum instruction_kind kind = next_instruction(thread, &length);
-        if (kind == INSTRUCTION_UNSTEPPABLE || kind == INSTRUCTION_EXCLUSIVE)
-            break;
-        ok = kind == INSTRUCTION_REPEATED ? finish_repeated(&stepping, length, err)
-                                          : run_to_trap(&stepping, PTRACE_SINGLESTEP, err);
+    /* An interrupted call has to meet its signal first. */
+    bool stuck = restart_is_asked(native_syscall_result(&thread->tracee.registers)) ||
+                 signals_are_pending(thread);
+    for (unsigned i = 0; ok && !stuck && !stepping.diverted && accesses > 0 && i < MOST_STEPS;
+         i++) {
+        enum instruction_kind kind;
+        ok = step(&stepping, &kind, err);
+        stuck = cannot_step(kind);
+        if (stuck || runs_in(thread, "/ld-"))
+            continue;
+        thread->process->tracer->chaos_steps++;
+        accesses -= kind != INSTRUCTION_PRIVATE && (in_libc || !runs_in(thread, "/libc.so"));
     }
     ok = finish(&stepping, ok, out, err);
-    if (*out == STEPPING_DONE && steps > 0)
+    if (*out == STEPPING_DONE && stuck)
         *out = STEPPING_STOOD;
     return ok;
 }
@@ -156,7 +198,7 @@ bool stepping_leave(struct thread *thread, struct range code, struct error *err)
     struct stepping stepping = {.thread = thread};
     bool ok = true;
     for (int i = 0; ok && range_contains(code, native_pc(&thread->tracee.registers)); i++)
-        ok = i < LEAVING_STEPS && !stepping.diverted
+        ok = i < MOST_STEPS && !stepping.diverted
                  ? run_to_trap(&stepping, PTRACE_SINGLESTEP, err)
                  : error_set(err, "thread %d does not leave the vDSO", thread->tracee.tid);
     enum stepping_result result;

@@ -15,8 +15,9 @@ enum stepping_result {
 /* Brings the thread to a place where an anchor can be: out of a half-done instruction. */
 MUST_CHECK bool stepping_settle(struct thread *thread, enum stepping_result *out,
                                 struct error *err);
-/* Stops short of a syscall. */
-MUST_CHECK bool stepping_advance(struct thread *thread, unsigned steps, enum stepping_result *out,
-                                 struct error *err);
+/* Stops just after so many accesses to memory that other threads may use, or short of a syscall.
+ * Those of the C library count only with `in_libc`. */
+MUST_CHECK bool stepping_advance(struct thread *thread, unsigned accesses, bool in_libc,
+                                 enum stepping_result *out, struct error *err);
 /* For a thread that is not being recorded, in code that does not block. */
 MUST_CHECK bool stepping_leave(struct thread *thread, struct range code, struct error *err);

@@ -47,7 +47,9 @@ bool stub_takes_syscalls(const struct process *process)
 {
     /* Only our own filter lets the stub's calls pass, and another may kill for its extra ones. */
     const struct tracer *tracer = process->tracer;
-    return tracer->options->stub && !tracer->attached && !process->own_filter;
+    /* Chaos wants every syscall as a place to switch threads. */
+    bool switches = tracer->options->chaos && process->threads.count > 1;
+    return tracer->options->stub && !switches && !tracer->attached && !process->own_filter;
 }
 
 static bool set_switches(struct process *process, struct error *err)
@@ -162,6 +164,24 @@ bool stub_begins_at(const struct process *process, vaddr pc)
             if (stub_site_door(site)->address == pc)
                 return true;
     return false;
+}
+
+static bool follows_syscall(const struct process *process, vaddr pc)
+{
+    struct span syscall = native_syscall_instruction();
+    uint8_t code[8];
+    return address_space_read(process->space, pc - syscall.size, code, syscall.size) ==
+               syscall.size &&
+           memcmp(code, syscall.data, syscall.size) == 0;
+}
+
+vaddr stub_end_of_save(const struct process *process, vaddr pc)
+{
+    if (process->stub)
+        VEC_EACH (site, &process->stub->sites)
+            if (stub_site_door(site)->address == pc && !follows_syscall(process, site->resume))
+                return site->resume;
+    return 0;
 }
 
 bool stub_vacate(struct thread *thread, struct range range, struct error *err)

@@ -22,6 +22,8 @@ MUST_CHECK bool stub_vacate(struct thread *thread, struct range range, struct er
 
 /* Whether the instruction at `pc` may be a jump into the stub. */
 bool stub_begins_at(const struct process *process, vaddr pc);
+/* If that jump stands for a register save, where the program goes on after it; else 0. */
+vaddr stub_end_of_save(const struct process *process, vaddr pc);
 
 /* Makes the next syscall stop for the tracer, which can then do without an anchor. The thread may
  * be running. */

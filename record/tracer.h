@@ -100,6 +100,7 @@ struct thread {
     cpu_set_t affinity;
     unsigned quick_stops;
     uint64_t resumed_ns;
+    unsigned priority;      /* under chaos */
     uint64_t not_before_ns; /* chaos holds it back until then */
 };
 
@@ -149,6 +150,7 @@ struct process {
     uint64_t turn_started_ns;
     uint64_t slice_ns;
     uint64_t idle_since_ns;
+
     bool paused;     /* nobody has held the turn since address_space_pause */
     bool has_shared; /* memory with another process, at some time */
     bool contended;  /* a thread waits for the holder to give way */
@@ -185,7 +187,8 @@ struct tracer {
     uint64_t now_ns;     /* as of the last tracer_clock */
     uint64_t began_ns;   /* when the first snapshot was done */
     uint64_t random;
-    uint64_t chaos_spent_ns; /* on stepping threads and holding them back */
+    uint64_t chaos_steps;   /* that threads were stepped */
+    uint64_t chaos_held_ns; /* and how long they were held back */
 
     int core; /* that the tracer keeps to, or -1 */
 };

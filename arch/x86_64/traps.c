@@ -98,6 +98,20 @@ bool native_emulate(const struct cpu_info *cpu, struct span code,
     return true;
 }
 
+static bool seems_private(const ZydisDecodedInstruction *instruction)
+{
+    const unsigned register_operand = 3;
+    if (!(instruction->attributes & ZYDIS_ATTRIB_HAS_MODRM) ||
+        instruction->raw.modrm.mod == register_operand ||
+        (instruction->attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) ||
+        instruction->mnemonic == ZYDIS_MNEMONIC_LEA || instruction->mnemonic == ZYDIS_MNEMONIC_NOP)
+        return true;
+    unsigned base = instruction->attributes & ZYDIS_ATTRIB_HAS_SIB ? instruction->raw.sib.base
+                                                                   : instruction->raw.modrm.rm;
+    return !instruction->raw.rex.B &&
+           (base == X86_RSP || (base == X86_RBP && instruction->raw.modrm.mod != 0));
+}
+
 enum instruction_kind native_classify(struct span code, size_t *length)
 {
     ZydisDecodedInstruction instruction;
@@ -121,7 +135,7 @@ enum instruction_kind native_classify(struct span code, size_t *length)
     case ZYDIS_MNEMONIC_POPFQ:
         return INSTRUCTION_UNSTEPPABLE;
     default:
-        return INSTRUCTION_PLAIN;
+        return seems_private(&instruction) ? INSTRUCTION_PRIVATE : INSTRUCTION_PLAIN;
     }
 }
 
