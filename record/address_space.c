@@ -146,32 +146,32 @@ bool address_space_fork(struct address_space *parent, struct tracee *thread, boo
     return true;
 }
 
-void address_space_destroy(struct address_space **pointer)
+void address_space_destroy(struct address_space **space)
 {
-    struct address_space *space = TAKE(*pointer);
-    if (!space)
+    struct address_space *ending = TAKE(*space);
+    if (!ending)
         return;
-    struct memory_pool *pool = space->pool;
+    struct memory_pool *pool = ending->pool;
     for (size_t i = pool->spaces.count; i-- > 0;) {
-        if (pool->spaces.items[i] == space)
+        if (pool->spaces.items[i] == ending)
             VEC_REMOVE(&pool->spaces, i, 1);
     }
-    space->mappings.count = 0;
-    layout_release(space);
+    ending->mappings.count = 0;
+    layout_release(ending);
 
-    fd_close(&space->maps_fd);
-    vec_deinit(&space->mappings);
-    vec_deinit(&space->holdings);
-    vec_deinit(&space->hidden);
-    vec_deinit(&space->patches);
-    page_watch_deinit(&space->watch);
-    page_set_deinit(&space->stored);
-    page_set_deinit(&space->pending);
-    vec_deinit(&space->forgotten);
-    buffer_deinit(&space->inbox);
-    page_set_deinit(&space->foreign);
-    page_hashes_deinit(&space->exposed);
-    free(space);
+    fd_close(&ending->maps_fd);
+    vec_deinit(&ending->mappings);
+    vec_deinit(&ending->holdings);
+    vec_deinit(&ending->hidden);
+    vec_deinit(&ending->patches);
+    page_watch_deinit(&ending->watch);
+    page_set_deinit(&ending->stored);
+    page_set_deinit(&ending->pending);
+    vec_deinit(&ending->forgotten);
+    buffer_deinit(&ending->inbox);
+    page_set_deinit(&ending->foreign);
+    page_hashes_deinit(&ending->exposed);
+    free(ending);
 }
 
 static void list_mappings(struct address_space *space, struct snapshot_state *state)

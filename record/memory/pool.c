@@ -25,19 +25,19 @@ bool memory_pool_create(struct recording_writer *writer, enum dirty_tracker trac
     return true;
 }
 
-void memory_pool_destroy(struct memory_pool **pointer)
+void memory_pool_destroy(struct memory_pool **pool)
 {
-    struct memory_pool *pool = TAKE(*pointer);
-    if (!pool)
+    struct memory_pool *ending = TAKE(*pool);
+    if (!ending)
         return;
-    backing_table_deinit(&pool->backings);
-    map_deinit_values(&pool->stored_files);
-    code_forget_files(pool);
-    vec_deinit(&pool->spaces);
-    vec_deinit(&pool->shown);
-    buffer_deinit(&pool->text);
-    free(pool->batch);
-    free(pool);
+    backing_table_deinit(&ending->backings);
+    map_deinit_values(&ending->stored_files);
+    code_forget_files(ending);
+    vec_deinit(&ending->spaces);
+    vec_deinit(&ending->shown);
+    buffer_deinit(&ending->text);
+    free(ending->batch);
+    free(ending);
 }
 
 void pool_fail(struct memory_pool *pool, const struct error *err)

@@ -113,17 +113,26 @@ def test_what_an_outsider_writes_during_a_wait_is_captured(stub):
     Recording(Path("run"), None).verify()
 
 
-@pytest.mark.parametrize("existed", [False, True])
-def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly(stub, existed):
-    if existed:
+@pytest.mark.parametrize("evidence", ["may write", "has it mapped", "wrote to it"])
+def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly(evidence):
+    if evidence == "wrote to it":
+        require_tracker("uffd")
+    if evidence == "may write":
         Path("table").touch()
         time.sleep(0.02)
     with outsider("racing_with_an_outsider") as (process, table):
-        time.sleep(0.05)
-        table[0] = 7
-        messages = process.communicate()[1]
-    assert "saw 7\n" in messages and "table" in messages
-    assert any("table" in warning for warning in Recording(Path("run"), None).info()["warnings"])
+        if evidence == "wrote to it":
+            table.close()
+        else:
+            assert evidence in process.stderr.readline()
+        with open("table", "r+b", buffering=0) as file:
+            while not any(os.pread(file.fileno(), 4096, 4096)):
+                time.sleep(0.005)
+            file.write(b"\7")
+        assert "saw 7\n" in process.stderr.read()
+        process.wait()
+    (warning,) = Recording(Path("run"), None).info()["warnings"]
+    assert "/table is mapped" in warning and "a process outside" in warning
     assert yore("verify", "run", "--json", status=1).rows[-1]["diverged"] > 0
 
 

@@ -161,7 +161,7 @@ static void racing_with_an_outsider(void)
     struct table *table = table_in("table");
     CHECK(write(1, "?\n", 2) == 2);
     while (table->turn == 0)
-        seen++;
+        table->values[999] = ++seen | 1;
     fprintf(stderr, "saw %d\n", table->turn);
 }
 
