@@ -91,6 +91,7 @@ static void warn_of_gap(void *context, const struct segment_report *report)
 static bool list_changes(struct query *query, struct change_request request,
                          struct listing *listing, struct error *err)
 {
+    request.limit = listing->limit;
     request.consume = print_change;
     request.diverged = warn_of_gap;
     request.context = listing;

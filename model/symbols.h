@@ -41,18 +41,14 @@ void symbols_destroy(struct symbols **symbols);
 /* Makes the view's modules the current ones; call it whenever mappings may have changed. It costs
  * one pass over the mappings if the code among them is as before. True if it was not. */
 bool symbols_update(struct symbols *symbols, struct view *view);
-/* The same without a view, and so without the vDSO. `image` may be NULL. */
-bool symbols_update_mappings(struct symbols *symbols, const mapping_list *mappings,
-                             const struct image *image);
 /* Changes whenever the current modules do. */
 uint64_t symbols_generation(const struct symbols *symbols);
 /* The executable comes first. */
 size_t symbols_modules(const struct symbols *symbols, const struct module *const **out);
 const struct module *symbols_module_at(const struct symbols *symbols, vaddr address);
 
-/* These yield an empty span for what is absent. Sections come uncompressed; *address, if asked
+/* Empty if it is absent. It comes uncompressed; *address, if asked
  * for, is the section's address in the file. */
-struct span module_build_id(const struct module *module);
 struct span module_debug_file(const struct module *module); /* the separate one */
 struct span module_section(const struct module *module, const char *name, vaddr *address);
 /* Whether it belongs to the system, as libc does, rather than to what the user is debugging. */

@@ -79,7 +79,7 @@ static struct span mapped_bytes(struct symbols *symbols, const struct mapping *m
                    ? bytes
                    : (struct span){0};
     size_t size = min_u64(range_size(mapping->range), VDSO_BYTES_MAX);
-    uint8_t *copy = view ? pool_zeroed(&symbols->pool, size) : NULL;
+    uint8_t *copy = pool_zeroed(&symbols->pool, size);
     if (copy)
         bytes = (struct span){copy, view->ops->read_memory(view, mapping->range.start, copy, size)};
     return bytes;
@@ -183,9 +183,9 @@ static bool code_is_unchanged(const struct symbols *symbols, const mapping_list 
     return index == symbols->code.count;
 }
 
-static bool update(struct symbols *symbols, const mapping_list *mappings, const struct image *image,
-                   struct view *view)
+bool symbols_update(struct symbols *symbols, struct view *view)
 {
+    const mapping_list *mappings = view->ops->mappings(view);
     if (code_is_unchanged(symbols, mappings))
         return false;
     symbols->generation++;
@@ -194,20 +194,9 @@ static bool update(struct symbols *symbols, const mapping_list *mappings, const 
     VEC_EACH (mapping, mappings) {
         struct code_mapping code = {mapping->range, mapping->file, mapping->offset};
         if (holds_code(mapping) && VEC_PUSH(&symbols->code, code))
-            add_module(symbols, mapping, image, view);
+            add_module(symbols, mapping, view->ops->image(view), view);
     }
     return true;
-}
-
-bool symbols_update(struct symbols *symbols, struct view *view)
-{
-    return update(symbols, view->ops->mappings(view), view->ops->image(view), view);
-}
-
-bool symbols_update_mappings(struct symbols *symbols, const mapping_list *mappings,
-                             const struct image *image)
-{
-    return update(symbols, mappings, image, NULL);
 }
 
 uint64_t symbols_generation(const struct symbols *symbols)
@@ -232,11 +221,6 @@ const struct module *symbols_module_at(const struct symbols *symbols, vaddr addr
 struct span module_debug_file(const struct module *module)
 {
     return binary_debug_elf(module->binary)->bytes;
-}
-
-struct span module_build_id(const struct module *module)
-{
-    return elf_file_build_id(&module->binary->elf);
 }
 
 struct span module_section(const struct module *module, const char *name, vaddr *address)

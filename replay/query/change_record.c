@@ -61,6 +61,7 @@ void change_request_encode(const struct change_request *request, struct buffer *
     buffer_put_u8(out, request->as_condition);
     buffer_put_u8(out, request->backtraces);
     buffer_put_varint(out, request->write_budget);
+    buffer_put_varint(out, request->direction == FORWARD && !request->tid ? request->limit : 0);
 }
 
 struct change_request change_request_decode(struct span bytes)
@@ -70,5 +71,6 @@ struct change_request change_request_decode(struct span bytes)
     request.as_condition = cursor_u8(&cursor);
     request.backtraces = cursor_u8(&cursor);
     request.write_budget = cursor_varint(&cursor);
+    request.limit = cursor_varint(&cursor);
     return request;
 }

@@ -194,7 +194,7 @@ static bool begin(UNUSED struct scanner *scanner, void *state, struct error *err
     /* A cover that is wider than needed pays only while the value keeps moving. */
     if (watcher->moves < COVER_EXACT_RANGES)
         watcher->cover.ranges.count = 0;
-    watcher->writes = watcher->moves = 0;
+    watcher->writes = watcher->changes = watcher->moves = 0;
     return catch_up(watcher, NULL, err) && update_points(watcher, true, err);
 }
 

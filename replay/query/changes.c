@@ -4,6 +4,9 @@
 #include "replay/query/spool.h"
 #include "replay/query/survey.h"
 
+#define FIRST_STRETCH 16384
+#define STRETCH_GROWTH 32
+
 /* The latest value of a local in one call. */
 struct local {
     struct reading reading;
@@ -17,6 +20,7 @@ struct search {
     bool spools;       /* locals are followed forward, and their changes reversed afterwards */
     struct spool spool;
     struct buffer scratch;
+    bool satisfied; /* the consumer wants no more */
     bool gave_up;
     bool failed;
     struct error *err;
@@ -34,8 +38,10 @@ static bool deliver(struct search *search, const struct change_record *record)
     const struct change_request *request = search->request;
     if (request->tid && record->change.tid != request->tid)
         return true;
-    if (!search->spools)
-        return request->consume(request->context, &record->change);
+    if (!search->spools) {
+        search->satisfied = !request->consume(request->context, &record->change);
+        return !search->satisfied;
+    }
     buffer_clear(&search->scratch);
     buffer_put(&search->scratch, &record->change.when, sizeof record->change.when);
     change_record_encode(record, &search->scratch);
@@ -114,6 +120,30 @@ static bool unspool(struct search *search)
     return true;
 }
 
+/* A segment's changes are all made before the latest is delivered, and a counter has millions. So
+ * where few are wanted, this tries short stretches first, and takes them off the end of `scan`. */
+static bool scan_latest(struct search *search, struct scan *scan)
+{
+    struct segment_report last = {.segment = scan->to.segment, .steps = scan->to.steps};
+    if (position_compare(scan->from, scan->to) >= 0)
+        return true;
+    if (last.steps == 0 &&
+        !timeline_check(search->query->timeline, last.segment - 1, &last, search->err))
+        return false;
+    for (uint64_t stretch = FIRST_STRETCH;
+         stretch < last.steps && !last.divergence && !search->satisfied && !search->failed;
+         stretch *= STRETCH_GROWTH) {
+        struct scan latest = *scan;
+        latest.from = (struct position){last.segment, last.steps - stretch};
+        if (position_compare(latest.from, scan->from) <= 0)
+            break;
+        if (!query_scan(search->query, latest, search->err))
+            return false;
+        scan->to = latest.from;
+    }
+    return true;
+}
+
 bool changes_find(struct query *query, const struct change_request *request, bool *gave_up,
                   struct error *err)
 {
@@ -140,7 +170,9 @@ bool changes_find(struct query *query, const struct change_request *request, boo
                         .diverged = request->diverged ? skip_diverged : NULL,
 
                         .context = &search};
-    if (!query_scan(query, scan, err) || search.failed)
+    if (request->limit && scan.direction == BACKWARD && !scan_latest(&search, &scan))
+        return false;
+    if (search.failed || (!search.satisfied && !query_scan(query, scan, err)) || search.failed)
         return false;
     if (gave_up)
         *gave_up = search.gave_up;

@@ -37,6 +37,7 @@ struct change_request {
     enum direction direction;
     int32_t tid; /* not 0: only what this thread did */
     bool backtraces;
+    uint64_t limit; /* not 0: `consume` will want no more than this many, so less need be made */
     uint64_t write_budget; /* not 0: give up at a segment with more writes to look at than this */
 
     bool (*consume)(void *context, const struct change *change); /* false ends the search */

@@ -195,5 +195,7 @@ bool watcher_emit(struct watcher *watcher, enum record_kind kind, const struct i
     if (bytes->failed)
         return error_no_memory(err);
     scanner_emit(watcher->scanner, cause->position, buffer_span(bytes));
+    if (kind == RECORD_CHANGE && ++watcher->changes == watcher->request.limit)
+        scanner_skip_rest(watcher->scanner);
     return true;
 }

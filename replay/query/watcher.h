@@ -50,6 +50,8 @@ struct watcher {
     VEC(struct instance) instances;
     uint64_t writes; /* looked at in this segment */
 
+    uint64_t changes; /* sent from this segment */
+
     struct sample fresh;
     struct buffer scratch[7]; /* a record, and the texts of two narrowed changes */
 };

@@ -159,7 +159,7 @@ def test_backtrace_agrees_with_gdb_across_libc_and_a_signal_frame(crashed, way):
               " if f.type() != gdb.TAILCALL_FRAME:"
               " print('frame', hex(f.pc()), s.symtab.filename if s.line else '-', s.line)\n"
               " f = f.older()")
-    output = recording.gdb( f"python exec({script!r})")
+    output = recording.gdb(f"python exec({script!r})")
     theirs = [(pc, file.split("/")[-1], int(number))
               for pc, file, number in re.findall(r"^frame (\S+) (\S+) (\d+)", output, re.M)]
     ours = [(frame["pc"], (frame["file"] or "-").split("/")[-1], frame["line"] or 0)

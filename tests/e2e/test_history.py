@@ -118,6 +118,13 @@ def test_many_changes_stream_and_stop_when_the_pipe_closes(record_once, yore):
         assert process.wait(120) in (0, -signal.SIGPIPE) and process.stderr.read() == ""
 
 
+def test_limit_takes_either_end_of_a_long_list(record_once, yore):
+    recording = record_once(build("account"), options=["--interval", "10s"])
+    assert pairs(yore("history", recording, "ticks", "--limit", 2, "--json")) == [(0, 1), (1, 2)]
+    latest = pairs(yore("history", recording, "ticks", "--limit", 9000, "--reverse", "--json"))
+    assert latest == [(new - 1, new) for new in range(1600000, 1591000, -1)]
+
+
 def test_what_cannot_be_followed_is_refused(changes, yore):
     assert "register" in yore("history", changes, "$rax", status=2).stderr
     assert "did you mean descend::depth" in yore("history", changes, "depth", status=2).stderr

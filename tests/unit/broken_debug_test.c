@@ -2,6 +2,7 @@
 #include "model/debug/lookup.h"
 #include "model/scope.h"
 
+#include <assert.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -96,6 +97,7 @@ static void damage_costs_only_answers(void **state UNUSED)
     for (unsigned round = 0; round < (asked ? strtoul(asked, NULL, 10) : 150); round++) {
         unsigned seed = round;
         struct range target = pick_target(&file, &seed);
+        assert(damaged.data && intact.data && range_size(target) > 0);
         for (int count = 1 << rand_r(&seed) % 7; count > 0; count--)
             damaged.data[target.start + (uint64_t)rand_r(&seed) % range_size(target)] =
                 (uint8_t)rand_r(&seed);
