@@ -171,6 +171,7 @@ void address_space_destroy(struct address_space **space)
     buffer_deinit(&ending->inbox);
     page_set_deinit(&ending->foreign);
     page_hashes_deinit(&ending->exposed);
+    page_set_deinit(&ending->own_writes);
     free(ending);
 }
 

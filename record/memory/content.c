@@ -219,6 +219,7 @@ void content_collect(struct address_space *space, bool shared_only)
     if (!page_watch_collect(&space->watch, space->memory, shared_only, &written, &err))
         pool_fail(space->pool, &err);
     touch_all(space, &written);
+    pool_check(space->pool, page_set_add_all(&space->own_writes, &written));
     sharing_spread(space, &written);
     outsiders_check_pages(space, !shared_only);
 }

@@ -45,8 +45,15 @@ void outsiders_mapped(struct address_space *space, const struct mapping *mapping
         warn(space->pool, backing, "is a device, whose memory can change at any time");
     else if (mapping->shared && backing->mapped_writable && backing->older)
         warn(space->pool, backing, "is shared memory that a process outside may write as well");
-    pool_check(space->pool, page_hashes_update(&space->exposed, space->memory,
-                                               watched_part(space, mapping, WATCHED_BYTES), NULL));
+    struct range part = watched_part(space, mapping, WATCHED_BYTES);
+    pool_check(space->pool, page_hashes_update(&space->exposed, space->memory, part, NULL));
+
+    /* Until they are first protected, all its pages would pass for written by the program. */
+    SCOPED(page_set_deinit) struct page_set unprotected = {0};
+    struct error err;
+    if (space->watch.tracker == DIRTY_UFFD && mapping->shared &&
+        !pagemap_find(&space->watch.pagemap, PAGES_WRITTEN, part, &unprotected, &err))
+        pool_fail(space->pool, &err);
 }
 
 /* Neither a stamp nor a hash would tell of an outsider's write, and anyone could open it. */
@@ -83,7 +90,8 @@ static void find_changes(struct address_space *space, const struct mapping *mapp
 static bool is_explained(const struct address_space *space, struct range range)
 {
     for (vaddr page = range.start; page < range.end; page += PAGE_BYTES) {
-        if (!page_set_contains(&space->pending, page) && !page_set_contains(&space->foreign, page))
+        if (!page_set_contains(&space->own_writes, page) &&
+            !page_set_contains(&space->foreign, page))
             return false;
     }
     return true;
@@ -104,6 +112,8 @@ void outsiders_check_pages(struct address_space *space, bool thorough)
             content_touch(space, *run);
         }
     }
+    if (thorough)
+        page_set_deinit(&space->own_writes);
 }
 
 void outsiders_capture(struct address_space *space)

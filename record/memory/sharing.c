@@ -84,6 +84,7 @@ static void spread_within(struct address_space *space, const struct mapping *sou
     if (range_overlaps(other->range, source->range))
         return;
     content_touch(space, addresses);
+    pool_check(space->pool, page_set_add(&space->own_writes, addresses));
     if (!(other->object & IS_VIEW))
         pool_warn(space->pool,
                   "the program changes %s through one mapping while it has a private, writable one "

@@ -72,6 +72,7 @@ struct address_space {
     struct buffer inbox;        /* encoded effects that others caused, not logged yet */
     struct page_set foreign;    /* pages that others changed, not logged yet */
     struct page_hashes exposed; /* of the pages that an outside process could change */
+    struct page_set own_writes; /* since `exposed` was last compared in full */
 };
 
 #define IS_VIEW UINT64_C(1)

@@ -126,7 +126,7 @@ def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly
         else:
             assert evidence in process.stderr.readline()
         with open("table", "r+b", buffering=0) as file:
-            while not any(os.pread(file.fileno(), 4096, 4096)):
+            while process.poll() is None and not any(os.pread(file.fileno(), 4096, 4096)):
                 time.sleep(0.005)
             file.write(b"\7")
         assert "saw 7\n" in process.stderr.read()

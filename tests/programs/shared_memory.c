@@ -159,9 +159,10 @@ static void waiting_for_an_outsider(void)
 static void racing_with_an_outsider(void)
 {
     struct table *table = table_in("table");
+    alarm(100);
     CHECK(write(1, "?\n", 2) == 2);
     while (table->turn == 0)
-        table->values[999] = ++seen | 1;
+        *(volatile uint64_t *)&table->values[999] = ++seen | 1;
     fprintf(stderr, "saw %d\n", table->turn);
 }
 
