@@ -24,6 +24,7 @@
 /* How long a call that only may block keeps the turn, and one with no description. */
 #define CALL_GRACE_NS (200 * NS_PER_US)
 #define OPAQUE_GRACE_NS (20 * NS_PER_MS)
+#define FALLING_ASLEEP_NS (30 * NS_PER_US)
 #define IDLE_NS (20 * NS_PER_MS)
 
 static bool are_partners(const struct process *a, const struct process *b)
@@ -267,7 +268,7 @@ static bool review_call(struct thread *thread, uint64_t *deadline_ns, struct err
         return true;
 
     if (has_yet_to_sleep(thread)) {
-        *deadline_ns = process->tracer->now_ns + CALL_GRACE_NS;
+        *deadline_ns = process->tracer->now_ns + FALLING_ASLEEP_NS;
         return true;
     }
 

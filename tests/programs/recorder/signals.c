@@ -246,15 +246,12 @@ static void expect_main_thread(int number)
 
 SCENARIO(sleeping_main_thread_gets_the_signal)
 {
-    handle(SIGALRM, expect_main_thread, 0);
+    handle(SIGALRM, expect_main_thread, SA_NODEFER); /* blocked, it would go to the other */
     pthread_t other = start(keep_busy, NULL);
-    for (int i = 0; i < TICKS; i++) {
-        sigset_t none;
-        sigemptyset(&none);
-        ualarm(20000, 0);
-        while (ticks == i)
-            sigsuspend(&none);
-    }
+    alarm_every(10000);
+    while (ticks < TICKS)
+        pause();
+    alarm_every(0);
     counter = 1;
     join(other);
 }

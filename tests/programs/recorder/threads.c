@@ -12,10 +12,10 @@ static int ends[2];
 
 static void *add(void *unused)
 {
-    for (int i = 0; i < 2000; i++) {
+    for (int i = 0; i < 100; i++) {
         pthread_mutex_lock(&lock);
         total++;
-        compute(1000);
+        compute(30000);
         pthread_mutex_unlock(&lock);
     }
     return unused;
@@ -28,7 +28,7 @@ SCENARIO(mutex)
         threads[i] = start(add, NULL);
     for (int i = 0; i < 4; i++)
         join(threads[i]);
-    CHECK(total == 8000);
+    CHECK(total == 400);
 }
 
 static void *play(void *side)
