@@ -13,6 +13,8 @@ MUST_CHECK bool native_cpu_describe(const char *level, struct buffer *storage, s
                                     bool *must_pin, struct error *err);
 /* Whether features can be hidden from any code, even what a program generates. */
 bool native_can_hide_features(void);
+/* Whether a process that is already running can be recorded, and let go unharmed. */
+bool native_can_attach(void);
 /* The value that a new program must find in its auxiliary vector, for the kernel's. */
 uint64_t native_auxv_value(uint64_t type, uint64_t value);
 

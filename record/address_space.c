@@ -228,7 +228,7 @@ bool address_space_snapshot(struct address_space *space, struct snapshot_state *
 
 void address_space_touch(struct address_space *space, struct range range)
 {
-    struct range pages = {page_floor(range.start), page_ceil(range.end)};
+    struct range pages = {kernel_page_floor(range.start), kernel_page_ceil(range.end)};
     content_touch(space, range_intersect(pages, ALL_PAGES));
 }
 

@@ -1,5 +1,6 @@
 #include "record/attach.h"
 
+#include "arch/traps.h"
 #include "record/affinity.h"
 #include "record/call.h"
 #include "record/image.h"
@@ -68,6 +69,8 @@ static bool seize_listed(struct process *process, struct error *err)
 
 bool attach_seize(struct tracer *tracer, pid_t pid, struct error *err)
 {
+    if (!native_can_attach())
+        return error_set(err, "cannot attach on this architecture; start the program under yore");
     struct procfs_status status;
     if (!procfs_status(pid, &status))
         return error_set(err, "cannot attach to %d: there is no such process", pid);

@@ -31,33 +31,34 @@ static bool tells_pages_apart(enum dirty_tracker tracker, volatile uint8_t *page
     if (!page_watch_init(&watch, tracker, NULL, err))
         return false;
     vaddr start = (uintptr_t)pages;
-    if (!page_watch_add(&watch, range_at(start, 2 * PAGE_BYTES), false))
+    if (!page_watch_add(&watch, range_at(start, 2 * kernel_page_bytes()), false))
         return error_no_memory(err);
     if (tracker != DIRTY_HASH && watch.hashed.count)
         return error_set(err, "the kernel refuses to protect memory");
 
     SCOPED(page_set_deinit) struct page_set written = {0};
-    pages[0] = pages[PAGE_BYTES] = 1;
+    pages[0] = pages[kernel_page_bytes()] = 1;
     if (!page_watch_collect(&watch, &self, false, &written, err))
         return false;
     page_set_deinit(&written);
-    pages[PAGE_BYTES] = 2;
+    pages[kernel_page_bytes()] = 2;
     if (!page_watch_collect(&watch, &self, false, &written, err))
         return false;
-    if (page_set_contains(&written, start) || !page_set_contains(&written, start + PAGE_BYTES))
+    if (page_set_contains(&written, start) ||
+        !page_set_contains(&written, start + kernel_page_bytes()))
         return error_set(err, "the kernel does not tell a written page from a clean one");
     return true;
 }
 
 bool dirty_tracker_probe(enum dirty_tracker tracker, struct error *err)
 {
-    void *pages =
-        mmap(NULL, 2 * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *pages = mmap(NULL, 2 * kernel_page_bytes(), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return error_no_memory(err);
     struct error cause;
     bool works = tells_pages_apart(tracker, pages, &cause);
-    munmap(pages, 2 * PAGE_BYTES);
+    munmap(pages, 2 * kernel_page_bytes());
     return works || error_set(err, "%s; %s", cause.message, trackers[tracker].remedy);
 }
 

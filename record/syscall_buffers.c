@@ -1,5 +1,7 @@
 #include "record/syscall_buffers.h"
 
+#include "record/kernel_page.h"
+
 #include <linux/sched.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -176,7 +178,7 @@ static void add_rule(struct finder *finder, const struct syscall_write *rule, ui
         add(finder, place, start, (count + 63) / 64 * 8);
         break;
     case WRITE_PAGES:
-        add(finder, place, start, page_ceil(count) / PAGE_BYTES);
+        add(finder, place, start, kernel_page_ceil(count) / kernel_page_bytes());
         break;
     case WRITE_LENGTH:
         add_with_length(finder, place, start, rule->count);

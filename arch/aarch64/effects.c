@@ -263,7 +263,7 @@ void effects_find(uint32_t word, const struct aarch64_registers *before, struct 
         process_immediate(out);
     else if ((word & 0x1c000000) == 0x14000000)
         branch_or_system(out);
-    else if ((word & 0x0a000000) == 0x08000000)
+    else if (a64_accesses_memory(word))
         effects_of_load_or_store(out);
     else if ((word & 0x0e000000) == 0x0a000000)
         process_registers(out);

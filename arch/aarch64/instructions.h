@@ -48,6 +48,11 @@ static inline bool a64_is_wait(uint32_t word)
     return word == 0xd503205f || word == 0xd503207f || word == 0xd503203f;
 }
 
+static inline bool a64_accesses_memory(uint32_t word)
+{
+    return (word & 0x0a000000) == 0x08000000;
+}
+
 /* Of one register or a pair. casp has the encodings that a pair of bytes or halfwords would. */
 static inline bool a64_is_exclusive(uint32_t word)
 {

@@ -34,6 +34,11 @@ bool native_can_hide_features(void)
     return x86_cpuid_can_fault();
 }
 
+bool native_can_attach(void)
+{
+    return true;
+}
+
 uint64_t native_auxv_value(uint64_t type, uint64_t value)
 {
     return type == AT_HWCAP2 ? x86_hwcap2(value) : value;

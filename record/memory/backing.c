@@ -1,6 +1,7 @@
 #include "record/memory/backing.h"
 
 #include "model/scope.h"
+#include "record/kernel_page.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -214,7 +215,7 @@ bool backing_refresh(struct backing *backing)
 
 struct range backing_next_data(const struct backing *backing, struct range window)
 {
-    window.end = min_u64(window.end, page_ceil(backing->size));
+    window.end = min_u64(window.end, kernel_page_ceil(backing->size));
     if (backing->fd < 0 || range_size(window) == 0)
         return window;
     off_t start = lseek(backing->fd, (off_t)window.start, SEEK_DATA);
@@ -223,7 +224,7 @@ struct range backing_next_data(const struct backing *backing, struct range windo
     off_t end = lseek(backing->fd, start, SEEK_HOLE);
     if (end <= start)
         return window;
-    return range_intersect(window, (struct range){page_floor(start), page_ceil(end)});
+    return range_intersect(window, (struct range){kernel_page_floor(start), kernel_page_ceil(end)});
 }
 
 static int open_unnamed_file(void)

@@ -127,17 +127,18 @@ static void find_end(const struct address_space *space, const struct kernel_mapp
                      struct backing *backing)
 {
     uint64_t readable = 0;
-    uint64_t pages = range_size(mapping->range) / PAGE_BYTES;
+    uint64_t pages = range_size(mapping->range) / kernel_page_bytes();
     for (uint64_t unreadable = pages; readable < unreadable;) {
         uint64_t middle = unreadable == pages ? pages - 1 : readable + (unreadable - readable) / 2;
         uint8_t byte;
-        if (tracee_read(space->memory, mapping->range.start + middle * PAGE_BYTES, &byte, 1))
+        if (tracee_read(space->memory, mapping->range.start + middle * kernel_page_bytes(), &byte,
+                        1))
             readable = middle + 1;
         else
             unreadable = middle;
     }
     if (readable < pages)
-        backing->size = min_u64(backing->size, mapping->offset + readable * PAGE_BYTES);
+        backing->size = min_u64(backing->size, mapping->offset + readable * kernel_page_bytes());
 }
 
 static struct backing *find_backing(struct address_space *space,

@@ -32,7 +32,7 @@ struct range layout_reachable(const struct address_space *space, const struct ma
     const struct backing *backing = space_backing(space, mapping);
     if (!backing)
         return mapping->range;
-    struct range offsets = {0, page_ceil(backing->size)};
+    struct range offsets = {0, kernel_page_ceil(backing->size)};
     return range_at(mapping->range.start, range_size(mapping_addresses(mapping, offsets)));
 }
 

@@ -26,7 +26,7 @@ static uint8_t access_of(uint64_t protection)
 
 static struct range pages_at(vaddr start, uint64_t size)
 {
-    return range_intersect(range_at(start, page_ceil(size)), ALL_PAGES);
+    return range_intersect(range_at(start, kernel_page_ceil(size)), ALL_PAGES);
 }
 
 bool address_space_changed_by(uint64_t number)
@@ -253,8 +253,8 @@ static void after_mremap(struct address_space *space, const uint64_t *args, vadd
 
 static void after_brk(struct address_space *space, vaddr program_break)
 {
-    vaddr old_end = page_ceil(space->program_break);
-    vaddr new_end = page_ceil(program_break);
+    vaddr old_end = kernel_page_ceil(space->program_break);
+    vaddr new_end = kernel_page_ceil(program_break);
     struct mapping heap = {
         .range = {old_end, new_end},
         .access = MAPPING_READ | MAPPING_WRITE,
@@ -289,7 +289,7 @@ static void after_removal(struct address_space *space, const struct mapping *par
 static void after_madvise(struct address_space *space, const uint64_t *args, int64_t result)
 {
     bool removes = (int)args[2] == MADV_REMOVE;
-    if ((!removes && !discards(args[2])) || args[0] % PAGE_BYTES)
+    if ((!removes && !discards(args[2])) || args[0] % kernel_page_bytes())
         return;
     SCOPED(vec_deinit) mapping_list parts = {0};
     layout_parts(space, pages_at(args[0], args[1]), &parts);
@@ -323,7 +323,7 @@ static void after_success(struct address_space *space, pid_t tid, uint64_t numbe
         after_brk(space, result);
     } else {
         if (number == SYS_remap_file_pages)
-            layout_unmap(space, pages_at(page_floor(args[0]), args[1]), TELL_NOW);
+            layout_unmap(space, pages_at(kernel_page_floor(args[0]), args[1]), TELL_NOW);
         layout_sync(space, TELL_NOW);
     }
 }

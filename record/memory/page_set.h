@@ -3,6 +3,7 @@
 
 #include "model/map.h"
 #include "model/vec.h"
+#include "record/kernel_page.h"
 
 typedef VEC(struct range) range_list;
 

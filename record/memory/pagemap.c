@@ -115,15 +115,16 @@ static bool read_entries(const struct pagemap *pagemap, enum page_query query, s
 {
     uint64_t entries[4096];
     for (vaddr at = range.start; at < range.end;) {
-        size_t count = min_u64(COUNT_OF(entries), (range.end - at) / PAGE_BYTES);
+        size_t count = min_u64(COUNT_OF(entries), (range.end - at) / kernel_page_bytes());
         ssize_t got = pread(pagemap->fd, entries, count * sizeof *entries,
-                            (off_t)(at / PAGE_BYTES * sizeof *entries));
+                            (off_t)(at / kernel_page_bytes() * sizeof *entries));
         if (got <= 0) {
             errno = got < 0 ? errno : ESRCH;
             return error_from_errno(err, "cannot read the page table of process %d", pagemap->pid);
         }
-        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, at += PAGE_BYTES) {
-            if (entry_matches(entries[i], query) && !page_set_add(out, range_at(at, PAGE_BYTES)))
+        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, at += kernel_page_bytes()) {
+            if (entry_matches(entries[i], query) &&
+                !page_set_add(out, range_at(at, kernel_page_bytes())))
                 return error_no_memory(err);
         }
     }

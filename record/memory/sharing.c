@@ -139,8 +139,8 @@ static void resize(struct address_space *space, const struct backing *backing, u
                    enum telling telling)
 {
     SCOPED(vec_deinit) mapping_list parts = {0};
-    vaddr old_end = page_ceil(old_size);
-    vaddr new_end = page_ceil(backing->size);
+    vaddr old_end = kernel_page_ceil(old_size);
+    vaddr new_end = kernel_page_ceil(backing->size);
     parts_showing(space, backing, (struct range){old_end, new_end}, &parts);
     VEC_EACH (part, &parts) {
         struct event event = {EVENT_PROTECT, .region = {part->range, .access = part->access}};
@@ -162,7 +162,8 @@ static void change_in(struct address_space *space, const struct backing *backing
 {
     resize(space, backing, old_size, telling);
     SCOPED(vec_deinit) mapping_list parts = {0};
-    parts_showing(space, backing, (struct range){page_floor(offsets.start), page_ceil(offsets.end)},
+    parts_showing(space, backing,
+                  (struct range){kernel_page_floor(offsets.start), kernel_page_ceil(offsets.end)},
                   &parts);
     VEC_EACH (part, &parts)
         content_changed(space, layout_reachable(space, part), telling);

@@ -46,6 +46,13 @@ bool native_can_hide_features(void)
     return true;
 }
 
+/* Such a process has signed pointers on its stack and has seen the CPU's features, and without a
+ * seccomp stop x7 cannot be read. */
+bool native_can_attach(void)
+{
+    return false;
+}
+
 uint64_t native_auxv_value(uint64_t type, uint64_t value)
 {
     if (type == AT_HWCAP)
@@ -91,13 +98,16 @@ enum instruction_kind native_classify(struct span code, size_t *length)
     if (cursor.failed || a64_is_svc(word) || a64_is_brk(word) ||
         (a64_is_exclusive(word) && !a64_is_store_exclusive(word)))
         return INSTRUCTION_UNSTEPPABLE;
+    /* A store that crosses into a page that faults may have written its first part. */
+    enum instruction_kind own =
+        a64_accesses_memory(word) ? INSTRUCTION_REPEATED : INSTRUCTION_PLAIN;
     while (!a64_is_exclusive(word) && !cursor.failed &&
            (a64_ending(word) == FLOW_ENDS_PLAIN || a64_ending(word) == FLOW_ENDS_BRANCH))
         word = cursor_u32(&cursor);
-    return a64_is_store_exclusive(word) ? INSTRUCTION_EXCLUSIVE : INSTRUCTION_PLAIN;
+    return a64_is_store_exclusive(word) ? INSTRUCTION_EXCLUSIVE : own;
 }
 
-/* Only an INSTRUCTION_REPEATED needs it, and there are none. */
+/* One single step finishes any instruction, so none is needed. */
 bool native_break_at(UNUSED pid_t tid, UNUSED vaddr address)
 {
     errno = ENOTSUP;

@@ -32,6 +32,7 @@ static void note_counter(int number)
     siglongjmp(escape, 1);
 }
 
+#ifdef __x86_64__
 SCENARIO(loop_in_memory_only)
 {
     handle(SIGALRM, note_counter, 0);
@@ -61,6 +62,7 @@ SCENARIO(loop_in_vector_registers_only)
     }
     caught();
 }
+#endif
 
 SCENARIO(timer_among_syscalls)
 {
@@ -79,6 +81,7 @@ SCENARIO(timer_storm)
     alarm_every(0);
 }
 
+#ifdef __x86_64__
 SCENARIO(timer_inside_rep)
 {
     static char area[1 << 20];
@@ -91,6 +94,7 @@ SCENARIO(timer_inside_rep)
     }
     alarm_every(0);
 }
+#endif
 
 static void feed(int number)
 {
@@ -183,12 +187,21 @@ SCENARIO(faults)
     handle(SIGFPE, leave, 0);
     handle(SIGILL, leave, 0);
     *(volatile char *)guarded = 1;
+#ifdef __x86_64__
     __asm__ volatile("int3");
     if (!sigsetjmp(escape, 1))
         counter = 5 / counter;
     if (!sigsetjmp(escape, 1))
         __builtin_trap();
-    CHECK(ticks == 2 && *guarded == 1);
+    CHECK(ticks == 2);
+#else
+    handle(SIGTRAP, leave, 0);
+    if (!sigsetjmp(escape, 1))
+        __builtin_trap();
+    if (!sigsetjmp(escape, 1))
+        __asm__ volatile("udf 0");
+#endif
+    CHECK(*guarded == 1);
 }
 
 SCENARIO(rdtsc_while_sigsegv_is_blocked)
@@ -198,9 +211,15 @@ SCENARIO(rdtsc_while_sigsegv_is_blocked)
     sigfillset(&all);
     handle(SIGSEGV, tick, 0);
     sigprocmask(SIG_BLOCK, &all, NULL);
+#ifdef __x86_64__
     unsigned core;
     uint64_t first = __builtin_ia32_rdtsc();
     CHECK(__builtin_ia32_rdtscp(&core) > first);
+#else
+    uint64_t first, second;
+    __asm__ volatile("mrs %0, cntvct_el0\n mrs %1, cntvct_el0" : "=r"(first), "=r"(second));
+    CHECK(second >= first);
+#endif
     sigprocmask(SIG_BLOCK, NULL, &now);
     sigaction(SIGSEGV, NULL, &action);
     CHECK(sigismember(&now, SIGSEGV) && action.sa_handler == tick);

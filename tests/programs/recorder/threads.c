@@ -173,6 +173,7 @@ SCENARIO(cancellation)
     join(thread);
 }
 
+#ifdef __x86_64__
 static void *copy_for_ever(void *unused)
 {
     static char from[1 << 20], to[1 << 20];
@@ -190,6 +191,7 @@ SCENARIO(preempted_inside_rep)
     for (int i = 0; i < 5 || !turn; i++)
         usleep(500);
 }
+#endif
 
 SCENARIO(affinity)
 {

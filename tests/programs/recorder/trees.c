@@ -56,7 +56,9 @@ SCENARIO(spawns)
 SCENARIO(failed_exec)
 {
     CHECK(execl("/dev/null", "null", (char *)NULL) < 0 && errno == EACCES);
+#ifdef __x86_64__
     CHECK(__builtin_ia32_rdtsc() != 0);
+#endif
 }
 
 static int add_one(void *unused)
@@ -120,6 +122,11 @@ SCENARIO(asynchronous_io_is_absent)
     CHECK(syscall(SYS_io_uring_setup, 4, parameters) < 0 && errno == ENOSYS);
     CHECK(syscall(SYS_io_setup, 4, parameters) < 0 && errno == ENOSYS);
 }
+
+/* On arm64, a number that has never been given to a syscall stands in for it. */
+#ifndef SYS_sysfs
+#define SYS_sysfs 250
+#endif
 
 SCENARIO(undescribed_calls)
 {
