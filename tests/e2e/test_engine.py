@@ -85,6 +85,13 @@ def test_bytes_that_replay_cannot_know_are_not_shown(build, record):
     assert known == [recording.stdout.strip()] * 2, shown
 
 
+def test_registers_that_the_cpu_would_refuse_do_not_end_the_worker(build, record):
+    recording = record(build("saved_state", "-O1"))
+    shown = recording.gdb("break done", "continue", "set $mxcsr = -1", "set $fs_base = -1",
+                          "print (int)abs(-3)")
+    assert gdb_values(shown) == ["3"], shown
+
+
 def test_replay_works_where_addresses_are_not_randomised(build):
     """The worker and the program then want the same addresses."""
     fixed = ["setarch", "--addr-no-randomize"]

@@ -21,6 +21,10 @@ static void set_registers(struct engine *engine, const struct registers *registe
     context->registers = *registers;
     translator->registers->rflags =
         (translator->registers->rflags & X86_USER_FLAGS) | X86_FIXED_FLAGS;
+    /* The CPU would refuse other values as we load them. */
+    translator->registers->mxcsr &= UINT16_MAX;
+    translator->registers->fs_base %= USER_ADDRESS_LIMIT;
+    translator->registers->gs_base %= USER_ADDRESS_LIMIT;
     x86_registers_to_xsave(translator->registers, context->xsave);
 }
 

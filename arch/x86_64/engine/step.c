@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #define STEPS_KEPT_MAX 65536
-#define USER_ADDRESS_LIMIT (UINT64_C(1) << 47)
 
 struct step {
     struct instruction instruction;

@@ -67,5 +67,6 @@ static inline struct translator *translator_of(struct engine *engine)
     return CONTAINER_OF(engine, struct translator, engine);
 }
 
+#define USER_ADDRESS_LIMIT (UINT64_C(1) << 47)
 #define FAST_CODE_BYTES (UINT64_C(384) << 20)
 #define FLOW_BUDGET_MAX 65536
