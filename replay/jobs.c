@@ -3,6 +3,7 @@
 #include "model/clock.h"
 #include "model/scope.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/wait.h>
@@ -202,6 +203,7 @@ static bool receive(struct run *run, struct job *job, struct error *err)
 {
     struct crew *crew = run->crew;
     uint32_t type = UINT32_MAX;
+    assert(job && job->worker);
     bool sound = message_receive(job->worker->socket, &type, &run->message, NULL);
     const char *text = (const char *)run->message.data;
     switch (sound ? type : UINT32_MAX) {

@@ -1,7 +1,8 @@
 """Recordings made under other kernels and on arm64, in emulated guests, replay on this machine.
 
 One boot makes all of a guest's recordings. That takes minutes, so YORE_TEST_GUESTS must name the
-guests to boot, such as "arm64-6.12 amd64-6.1". Every fifth scenario runs, unless YORE_TEST_SAMPLE=1.
+guests to boot, such as "arm64-6.12 amd64-6.1". Every fifth scenario runs; with YORE_TEST_SAMPLE=1
+all do.
 """
 
 import fcntl

@@ -1,5 +1,6 @@
 #include "arch/x86_64/engine/cache.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -98,6 +99,7 @@ struct entry *cache_find(const struct cache *cache, vaddr pc, enum entry_kind ki
 static void chain_pads(struct cache *cache, const struct entry *member)
 {
     struct entry *first = map_get(&cache->buckets, bucket_key(member));
+    assert(first); /* `member` was put there */
     const uint8_t *missed = cache->native->context->missed[member->kind];
     for (struct entry *pad = first; pad; pad = pad->next_pad) {
         while (pad->next_pad && pad->next_pad->dropped)

@@ -58,9 +58,9 @@ void step_finish_syscall(struct engine *engine);
 MUST_CHECK bool step_finish_input(struct engine *engine, const uint64_t *outputs,
                                   struct engine_exit *exit, struct error *err);
 
-/* save_area.c: after an instruction that saved state at `area`, reports the doubtful bytes. */
+/* save_area.c: after an instruction that saved state at `start`, reports the doubtful bytes. */
 void save_area_doubt(struct translator *translator, const struct instruction *instruction,
-                     vaddr area);
+                     vaddr start);
 
 static inline struct translator *translator_of(struct engine *engine)
 {
