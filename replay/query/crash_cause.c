@@ -11,6 +11,7 @@
 #define STACK_REACH UINT64_C(65536)
 /* glibc's allocator complains through malloc_printerr and __libc_message, which calls abort. */
 #define FRAMES_FROM_ABORT_TO_CHECK 3
+#define DECISIONS_MAX 4
 
 #define SAY(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
 
@@ -54,19 +55,41 @@ static bool return_to(const struct inquest *inquest, struct position position)
            step_here(inquest->query, inquest->crash->tid, inquest->step, inquest->err);
 }
 
-/* What made the thread take the branch that led to the cursor. */
+/* Whether the links from `first` on lead only to a constant of the branch's own line. */
+static bool tests_own_constant(const struct chain *chain, size_t first, const struct link *branch)
+{
+    for (size_t i = first; i < chain->links.count; i++)
+        if (chain->links.items[i].kind > LINK_CONSTANT ||
+            !spot_same_line(&chain->links.items[i].spot, &branch->spot))
+            return false;
+    return chain->links.count > first;
+}
+
+/* What made the thread take the branch that led to the cursor. Unoptimised code may keep the
+ * outcome of `a && b` as a constant and test that; an earlier branch of the line then decided. */
 static bool follow_decision(const struct inquest *inquest)
 {
     struct step *step = inquest->step;
+    struct chain *chain = &inquest->crash->origin;
+    size_t first = chain->links.count;
     bool reached;
     if (!step_back_to_branch(inquest->query, step, &reached, inquest->err))
         return false;
-    if (!reached)
-        return true;
-    bool followed =
-        follow(inquest, step->data_flow->decider(step_code(step), &step->registers), "");
-    SAY(inquest->crash->subject, "what the last condition tested");
-    return followed;
+    for (int i = 0; reached && i < DECISIONS_MAX; i++) {
+        struct link branch = link_at(step, LINK_DOUBT);
+        chain->links.count = first;
+        if (!follow(inquest, step->data_flow->decider(step_code(step), &step->registers), ""))
+            return false;
+        SAY(inquest->crash->subject, "what the last condition tested");
+        if (!tests_own_constant(chain, first, &branch))
+            break;
+        if (!return_to(inquest, branch.when.position) ||
+            !step_back_to_branch(inquest->query, step, &reached, inquest->err))
+            return false;
+        struct link earlier = link_at(step, LINK_DOUBT);
+        reached &= spot_same_line(&earlier.spot, &branch.spot);
+    }
+    return true;
 }
 
 static bool follow_decision_to_call(const struct inquest *inquest, const struct frame *caller)

@@ -113,6 +113,12 @@ def test_stack_protector_abort_names_the_overflow(crashed):
     assert "main" in functions(found["frames"])
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_assertion_of_two_conditions_follows_the_one_that_failed(record_once, compiler):
+    found = report(record_once(build("asserts.cc", "-O0", compiler=compiler), status=134))
+    assert found["origin"][-1]["line"] == line_of("asserts.cc", "// culprit")
+
+
 def test_race_names_the_other_thread(crashed):
     found = report(crashed("race"))
     assert found["origin"][-1]["tid"] == found["threads"][1]["tid"] != found["tid"]
