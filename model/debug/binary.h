@@ -98,6 +98,8 @@ const char *binary_function_name(struct binary *binary, const struct die *functi
 vaddr function_entry(const struct die *function);
 /* The first address at which its arguments are where DWARF says. */
 vaddr function_body(const struct die *function);
+/* Where the line table says that the frame is set up, in optimised code too. */
+vaddr function_prologue_end(const struct die *function);
 unsigned function_finished_line(const struct die *function, vaddr address);
 /* The row that covers an address, or NULL. */
 const struct line_row *unit_line_at(struct unit *unit, vaddr address);

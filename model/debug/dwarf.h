@@ -139,6 +139,7 @@ struct cfi_rule {
 
 struct cfi_row {
     struct range function;
+    vaddr start; /* the first address that it holds for */
     bool is_signal_frame;
     struct cfi_rule cfa;
     size_t count;

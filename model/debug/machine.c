@@ -88,6 +88,36 @@ static bool register_can_be_base(const struct frame *frame, uint64_t number)
            row->cfa.kind != CFI_IN_REGISTER || row->cfa.source == number;
 }
 
+static bool same_cfa(const struct cfi_row *a, const struct cfi_row *b)
+{
+    return a->cfa.source == b->cfa.source && a->cfa.offset == b->cfa.offset;
+}
+
+bool machine_base_shift(const struct machine *machine, uint64_t number, int64_t *shift)
+{
+    uint64_t sp = machine->frame->view->arch->abi->sp;
+    *shift = 0;
+    if (number != sp)
+        return true;
+    struct binary *binary = machine->module->binary;
+    vaddr body = function_prologue_end(machine->function);
+    const struct cfi_row *now = frame_cfi_row(machine->frame);
+    const struct cfi_row *first = binary_cfi_row(binary, function_entry(machine->function));
+    const struct cfi_row *settled = binary_cfi_row(binary, body);
+    if (!now || !first || !settled)
+        return true;
+    if (same_cfa(first, settled)) {
+        /* There is no frame at all, or only some paths make one. */
+        const struct cfi_row *last = binary_cfi_row(binary, first->function.end - 1);
+        return !same_cfa(first, now) || (last && last->start == first->start);
+    }
+    if (settled->cfa.source != sp || now->cfa.source != sp)
+        return same_cfa(now, settled) &&
+               frame_address(machine->frame) - machine->module->bias >= body;
+    *shift = now->cfa.offset - settled->cfa.offset;
+    return true;
+}
+
 static uint64_t frame_base(struct run *run)
 {
     struct machine inner = *run->machine;
@@ -99,9 +129,12 @@ static uint64_t frame_base(struct run *run)
         give_up(run, base.state);
     if (base.kind != PIECE_REGISTER)
         return base.word;
+    int64_t shift = 0;
     if (!register_can_be_base(inner.frame, base.word))
         give_up(run, VALUE_ABSENT);
-    return register_word(run, base.word);
+    else if (!machine_base_shift(&inner, base.word, &shift))
+        give_up(run, VALUE_OPTIMIZED_OUT);
+    return register_word(run, base.word) + (uint64_t)shift;
 }
 
 static void dereference(struct run *run, uint64_t size)

@@ -31,6 +31,9 @@ struct piece machine_run(const struct machine *machine, struct program program,
                          const uint64_t *pushed);
 /* Reads memory and notes that the result depends on it. */
 MUST_CHECK bool machine_read(const struct machine *machine, vaddr address, void *out, size_t size);
+/* Clang names the stack pointer as the frame base, and means its value after the prologue. *shift
+ * leads from the present value of register `number` to the base. False if there is no telling. */
+MUST_CHECK bool machine_base_shift(const struct machine *machine, uint64_t number, int64_t *shift);
 /* The expression that holds at an address of the file; an empty one if none does. */
 struct program location_at(struct location_list list, vaddr address);
 

@@ -199,8 +199,9 @@ static size_t rows_up_to(struct line_table table, vaddr address)
 }
 
 /* Clang marks the end of the prologue; GCC starts its second row there. */
-static vaddr prologue_end(const struct die *function, vaddr entry)
+vaddr function_prologue_end(const struct die *function)
 {
+    vaddr entry = function_entry(function);
     struct line_table table = unit_lines(function->unit);
     size_t first = rows_up_to(table, entry);
     size_t end = first;
@@ -213,7 +214,7 @@ static vaddr prologue_end(const struct die *function, vaddr entry)
 vaddr function_body(const struct die *function)
 {
     vaddr entry = function_entry(function);
-    return entry && function_is_unoptimized(function) ? prologue_end(function, entry) : entry;
+    return entry && function_is_unoptimized(function) ? function_prologue_end(function) : entry;
 }
 
 const struct line_row *unit_line_at(struct unit *unit, vaddr address)

@@ -127,6 +127,21 @@ static bool pieces_are_simple(struct program program)
     return true;
 }
 
+/* Optimised code may place a parameter in its own frame throughout, and yet store it there only in
+ * the prologue. */
+static bool awaits_its_store(const struct machine *machine, const struct variable *variable,
+                             vaddr address)
+{
+    if (!variable->function || variable->die->tag != DW_TAG_formal_parameter ||
+        !is_in_memory(variable->locations))
+        return false;
+    vaddr entry = function_entry(variable->function);
+    vaddr end = max_u64(function_prologue_end(variable->function), entry + 1);
+    vaddr cfa;
+    return range_contains((struct range){entry, end}, address) && frame_cfa(machine->frame, &cfa) &&
+           machine_run(machine, variable->locations.entries[0].program, NULL).word < cfa;
+}
+
 static void read_described(const struct machine *machine, const struct variable *variable,
                            struct value *out)
 {
@@ -137,6 +152,8 @@ static void read_described(const struct machine *machine, const struct variable 
         read_constant(variable, out);
     else if (range_contains(variable->prologue, address))
         out->state = VALUE_ABSENT;
+    else if (awaits_its_store(machine, variable, address))
+        out->state = VALUE_OPTIMIZED_OUT;
     else if (program.count == 0 || program.operations[program.count - 1].code != DW_OP_piece)
         read_piece(machine, program, variable->type, out);
     else if (pieces_are_simple(program))

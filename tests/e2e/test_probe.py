@@ -50,6 +50,17 @@ def test_entries_have_the_typed_arguments_that_the_program_logged(probed):
     assert {row["tid"] for row in rows} == {probed.info()["processes"][0]["pid"]}
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_arguments_on_the_stack_are_right_or_unavailable_before_the_prologue(compiler, tmp_path):
+    recording = record(build("passed", "-O2", compiler=compiler), into=tmp_path)
+    passed = [last for last, in logged(recording, "last")]
+    assert [row["args"]["last"] for row in probe(recording, "many")] == passed
+    assert len(probe(recording, "many", "--if", "last > 101")) == 2
+    for function, expression in ("wrapped", "last"), ("spilled", "pair.b"):
+        rows = probe(recording, function, "--print", expression)
+        assert [row["print"][expression] for row in rows] in (passed, [None] * len(passed))
+
+
 def test_returns_pair_with_their_own_call_in_recursion(probed):
     rows = probe(probed, "fibonacci:return")
     assert [(row["args"]["n"], row["return"]) for row in rows] == logged(probed, "fibonacci")

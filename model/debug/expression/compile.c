@@ -128,8 +128,12 @@ static void put_frame_slot(struct compiler *compiler, const struct variable *var
     struct operation base =
         sole_operation(die_locations(variable->function, DW_AT_frame_base), address);
     const struct cfi_row *row = frame_cfi_row(compiler->frame);
-    if (base.code >= DW_OP_reg0 && base.code <= DW_OP_reg31)
-        put_sum(compiler, base.code - DW_OP_reg0, offset);
+    struct machine machine = {
+        .frame = compiler->frame, .module = variable->module, .function = variable->function};
+    int64_t shift;
+    if (base.code >= DW_OP_reg0 && base.code <= DW_OP_reg31 &&
+        machine_base_shift(&machine, base.code - DW_OP_reg0, &shift))
+        put_sum(compiler, base.code - DW_OP_reg0, (uint64_t)shift + offset);
     else if (base.code == DW_OP_call_frame_cfa && row && row->cfa.kind == CFI_IN_REGISTER)
         put_sum(compiler, row->cfa.source, (uint64_t)row->cfa.offset + offset);
     else

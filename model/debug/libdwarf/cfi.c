@@ -95,6 +95,7 @@ static struct cfi_row *read_row(struct dwarf *dwarf, vaddr address)
     if (!row)
         return NULL;
     row->function = covered;
+    row->start = row_address;
     row->is_signal_frame = is_signal_frame(dwarf, fde);
     row->cfa = convert_rule(dwarf, &table.rt3_cfa_rule);
     row->count = count;
