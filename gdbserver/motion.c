@@ -25,6 +25,7 @@ bool motion_seek(struct session *session, struct where where, struct error *err)
     session->jumped = true;
     session->pending = PENDING_NOTHING;
     session->lone_step.happened = false;
+    session->watch_hits.untold.count = 0;
     return true;
 }
 
@@ -150,6 +151,7 @@ static bool stop_short_of_access(struct session *session, const struct motion *m
 {
     if (stop->reason != STOP_WATCHPOINT || !session_view(session)->arch->abi->traps_before_access)
         return true;
+    session->watch_hits.untold.count = 0; /* from here, they have yet to change */
     struct motion back = {.direction = motion->direction == FORWARD ? BACKWARD : FORWARD,
                           .step_tid = stop->tid,
                           .only_tid = stop->tid};
@@ -180,6 +182,18 @@ static void report_stop(struct session *session, const struct motion *motion)
         session->pending = PENDING_HALT;
 }
 
+static bool travel(struct session *session, const struct motion *motion, struct stop *stop,
+                   struct error *err)
+{
+    if (!retake_lone_step(session, motion, err))
+        return false;
+    watch_hits_prepare(session);
+    if (!move(session, *motion, stop, err))
+        return false;
+    watch_hits_collect(session, motion->direction, stop);
+    return stop_short_of_access(session, motion, stop, err);
+}
+
 static void run_recording(struct session *session, const struct motion *motion)
 {
     if (session->jumped) {
@@ -187,12 +201,15 @@ static void run_recording(struct session *session, const struct motion *motion)
             return;
         session->jumped = false;
     }
+    if (session->stop.reason == STOP_WATCHPOINT &&
+        watch_hits_take(session, motion->direction, &session->stop)) {
+        report_stop(session, motion);
+        return;
+    }
     struct error err;
     struct stop stop = {.reason = STOP_INTERRUPTED, .tid = session->stop.tid};
     /* Ctrl-C may have come between two of the many steps that one command takes. */
-    if (!is_interrupted(session) &&
-        (!retake_lone_step(session, motion, &err) || !move(session, *motion, &stop, &err) ||
-         !stop_short_of_access(session, motion, &stop, &err))) {
+    if (!is_interrupted(session) && !travel(session, motion, &stop, &err)) {
         session_say(session, "%s", err.message);
         stop_after_jump(session);
         halt(session, motion);

@@ -12,11 +12,18 @@ static const struct client_point point_types[] = {
     {.kind = POINT_ACCESS},
 };
 
+static void point_deinit(struct client_point *point)
+{
+    buffer_deinit(&point->conditions);
+    buffer_deinit(&point->watched);
+}
+
 void points_clear(struct session *session)
 {
     VEC_EACH (point, &session->points)
-        buffer_deinit(&point->conditions);
+        point_deinit(point);
     vec_deinit(&session->points);
+    vec_deinit(&session->watch_hits.untold);
 }
 
 /* False for a type that the protocol may have gained since, which gets the empty reply. */
@@ -52,7 +59,7 @@ static void remove_point(struct session *session, const struct client_point *wan
     VEC_EACH (point, &session->points) {
         if (point->kind == wanted->kind && point->hardware == wanted->hardware &&
             point->address == wanted->address && point->size == wanted->size) {
-            buffer_deinit(&point->conditions);
+            point_deinit(point);
             VEC_REMOVE(&session->points, (size_t)(point - session->points.items), 1);
             return;
         }

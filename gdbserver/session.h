@@ -35,6 +35,7 @@ struct client_point {
     vaddr address;
     uint64_t size;
     struct buffer conditions; /* as in struct point */
+    struct buffer watched;    /* its bytes before the motion, if there are several watchpoints */
 };
 
 struct open_file {
@@ -75,6 +76,13 @@ struct lone_step {
     struct position origin;
 };
 
+/* The watchpoints whose values the last step changed, and that the client has yet to hear of. */
+struct watch_hits {
+    VEC(vaddr) untold;
+    enum direction direction;
+    struct position position;
+};
+
 /* What the next resumption reports instead of moving. */
 enum pending {
     PENDING_NOTHING,
@@ -107,6 +115,7 @@ struct session {
     struct stop stop; /* why the cursor is where it is */
     enum pending pending;
     struct lone_step lone_step;
+    struct watch_hits watch_hits;
     /* What the client believes, so that it can be told when moving in time changes that. */
     uint32_t known_image;
     uint64_t known_libraries; /* a hash; 0 until it has connected */
@@ -185,6 +194,15 @@ MUST_CHECK bool motion_seek(struct session *session, struct where where, struct 
 /* points.c */
 
 void points_clear(struct session *session);
+
+/* watch_hits.c */
+
+/* Before a motion through the recording. */
+void watch_hits_prepare(struct session *session);
+/* After it. Makes a watchpoint's stop name a value that has changed, and notes the others. */
+void watch_hits_collect(struct session *session, enum direction direction, struct stop *stop);
+/* Makes the last stop name the next of those, if one is due instead of a motion. */
+bool watch_hits_take(struct session *session, enum direction direction, struct stop *stop);
 
 /* scratch.c */
 

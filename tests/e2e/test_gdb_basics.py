@@ -92,6 +92,22 @@ def test_a_watchpoint_finds_the_write_in_both_directions(record, watched, marker
     assert re.search(rf"write_in_three_ways \(\) at .*{at(TOUR, marker)}", parts[1])
 
 
+def test_no_watchpoint_hides_another_that_the_same_step_changes(record):
+    recording = record(build("debugger/pair.c"), input="a" * 8 + "b" * 8)
+    stops = ["continue"] * 4 + ["reverse-continue"] * 4
+    parts = sections(recording.gdb("tbreak main", "continue", "watch pair.first",
+                                   "watch pair.second",
+                                   *(word for command in stops for word in (MARK, command))))
+    shown = [re.findall(r"pair\.(\w+)\n\nOld value = (\d+)\nNew value = (\d+)", part)
+             for part in parts]
+    read_first, read_second = str(0x6161616161616161), str(0x6262626262626262)
+    assert shown == [
+        [("second", "0", read_second)], [("first", read_first, "1")],
+        [("second", read_second, "2")], [],
+        [("first", "1", read_first)], [("second", "2", read_second)],
+        [("second", read_second, "0")], []]
+
+
 def test_a_watchpoint_has_any_size(tour):
     output = tour.gdb("seek end", "watch -l copy", "reverse-continue", "bt")
     assert "Hardware watchpoint" in output and at(TOUR, "by memcpy") in output
