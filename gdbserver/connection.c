@@ -9,6 +9,7 @@
 
 #define INTERRUPT_BYTE 0x03
 #define END_OF_INPUT (-1)
+#define LAST_ACKNOWLEDGEMENT_MS 5000
 
 void connection_init(struct connection *connection, int input, int output)
 {
@@ -85,6 +86,14 @@ static bool find_packet(struct connection *connection, bool wait)
 bool connection_poll(struct connection *connection)
 {
     return find_packet(connection, false);
+}
+
+void connection_linger(struct connection *connection)
+{
+    if (connection->acknowledges && !connection->closed && !connection->ended &&
+        connection->unread_start == connection->unread_end &&
+        is_ready(connection->input, POLLIN, LAST_ACKNOWLEDGEMENT_MS))
+        fill(connection, false);
 }
 
 enum reception connection_receive(struct connection *connection, struct buffer *packet)

@@ -35,3 +35,5 @@ enum reception connection_receive(struct connection *connection, struct buffer *
 void connection_send(struct connection *connection, struct span payload);
 /* Takes in what has arrived, without waiting. True if the start of a packet is among it. */
 bool connection_poll(struct connection *connection);
+/* Lets the client acknowledge the last reply, which would otherwise meet a broken pipe. */
+void connection_linger(struct connection *connection);

@@ -211,5 +211,6 @@ bool gdbserver_serve(struct target *target, int input, int output,
     SCOPED(buffer_deinit) struct buffer packet = {0};
     while (!session.finished && !session.connection.closed)
         answer_one(&session, &packet);
+    connection_linger(&session.connection);
     return true;
 }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import socket
 import stat
 import time
@@ -48,6 +49,15 @@ def break_never_at_tick(remote, recording):
     """Makes a motion slow: each call of tick() evaluates a condition that is false."""
     (address,) = gdb_values(recording.gdb("p/x &tick"))
     assert remote.ask(f"Z0,{address[2:]},1;X3,220027") == "OK"
+
+
+@pytest.mark.parametrize("farewell", ["vKill;1", "D"])
+def test_the_server_stays_for_the_acknowledgement_of_its_last_reply(crash, farewell):
+    with serve(crash, handshake=False) as remote:
+        assert remote.ask(farewell) == "OK"
+        assert select.select([remote.connection], [], [], 0.2)[0] == []
+        remote.connection.sendall(b"+")
+        assert remote.connection.recv(1) == b""
 
 
 def test_tcp_is_on_loopback_and_each_client_starts_afresh(crash):
