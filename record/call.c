@@ -143,6 +143,8 @@ bool call_enter(struct thread *thread, struct error *err)
         return false;
     }
     put_args(thread, call->kernel_args);
+    call->entry_stop = thread->tracee.stop;
+    call->entered = thread->tracee.registers;
     call->submitted = true;
     thread_resume(thread);
     return true;

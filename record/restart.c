@@ -34,6 +34,10 @@ static bool fails_without_handler(enum syscall_id id)
     case SYSCALL_SEMOP:
     case SYSCALL_SEMTIMEDOP:
     /* These on a socket with a timeout. */
+    case SYSCALL_READ:
+    case SYSCALL_READV:
+    case SYSCALL_WRITE:
+    case SYSCALL_WRITEV:
     case SYSCALL_ACCEPT:
     case SYSCALL_ACCEPT4:
     case SYSCALL_RECVFROM:

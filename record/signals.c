@@ -108,6 +108,13 @@ bool signals_repair(struct thread *thread, int number, bool was_blocked, struct 
     return call_sigaction(thread, number, &action, true, err);
 }
 
+uint64_t signals_ignored(const struct procfs_status *status)
+{
+    uint64_t by_default =
+        signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
+    return (status->ignored_signals | by_default) & ~status->caught_signals;
+}
+
 static bool find_disposition(const struct thread *thread, int number, enum disposition *out,
                              struct error *err)
 {
@@ -122,8 +129,7 @@ static bool find_disposition(const struct thread *thread, int number, enum dispo
 
     if (status.caught_signals & signal_bit(number))
         *out = SIGNAL_HANDLED;
-    else if ((status.ignored_signals & signal_bit(number)) || number == SIGCHLD ||
-             number == SIGCONT || number == SIGURG || number == SIGWINCH)
+    else if (signals_ignored(&status) & signal_bit(number))
         *out = SIGNAL_IGNORED;
     else if (number == SIGSTOP || number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
         *out = SIGNAL_STOPS;

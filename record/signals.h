@@ -1,6 +1,7 @@
 /* Signals: placing them in the log, and keeping the program's own settings intact. */
 #pragma once
 
+#include "record/procfs.h"
 #include "record/tracer.h"
 
 #include <signal.h>
@@ -40,3 +41,5 @@ MUST_CHECK bool signals_read_handlers(struct thread *thread, struct error *err);
  * puts them back. */
 MUST_CHECK bool signals_repair(struct thread *thread, int number, bool was_blocked,
                                struct error *err);
+/* The set of those that would have no effect on the process. */
+uint64_t signals_ignored(const struct procfs_status *status);

@@ -87,3 +87,7 @@ MUST_CHECK bool tracee_inject(struct tracee *tracee, const struct injected_call 
 /* The same where a refusal is an error too, with its errno in err->number. `result` may be NULL. */
 MUST_CHECK bool tracee_call(struct tracee *tracee, const struct injected_call *call,
                             int64_t *result, struct error *err);
+/* From the exit of a call, takes the thread to the stop `entry` of the call in `registers`, which
+ * were read at such a stop. Leaves all its signals blocked. */
+MUST_CHECK bool tracee_reenter(struct tracee *tracee, enum tracee_stop entry,
+                               const struct native_registers *registers, struct error *err);

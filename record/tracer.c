@@ -20,6 +20,7 @@
 #include "record/segment.h"
 #include "record/signals.h"
 #include "record/stub.h"
+#include "record/transfer.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -176,6 +177,13 @@ static void take_status(struct tracer *tracer, pid_t tid, int status)
     }
 
     struct error err;
+    bool goes_on;
+    if (!transfer_review(thread, &goes_on, &err)) {
+        passive_give_up(process, &err);
+        return;
+    }
+    if (goes_on)
+        return;
     if (process->phase != PROCESS_RECORDED || thread->state == THREAD_EXITED) {
         passive_dispatch(thread);
         return;

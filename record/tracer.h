@@ -52,6 +52,10 @@ struct call {
     uint64_t returned_ns;
     unsigned retries;          /* how many EINTRs in a row we have hidden */
     uint64_t first_started_ns; /* of the first of those tries */
+    enum tracee_stop entry_stop;
+    struct native_registers entered; /* as the kernel got them */
+    uint64_t transferred;            /* by tries that an ignored signal cut short */
+    uint64_t held_signals;           /* those signals, blocked until the call ends */
     struct syscall_call outputs;
     struct range scratch;
 

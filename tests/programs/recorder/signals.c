@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #define TICKS 5
 
@@ -299,6 +300,79 @@ SCENARIO(stop_and_continue)
     }
     kill(child, SIGTERM);
     CHECK(wait_for(child) == SIGTERM);
+}
+
+static uint32_t sent[1 << 18], received[1 << 18];
+
+static void pester_parent(int number)
+{
+    usleep(20000);
+    kill(getppid(), number);
+    usleep(20000);
+}
+
+static pid_t start_slow_reader(int first_signal, int second_signal)
+{
+    for (size_t i = 0; i < sizeof sent / sizeof *sent; i++)
+        sent[i] = (uint32_t)i;
+    pid_t child = fork();
+    if (child)
+        return child;
+    close(ends[1]);
+    size_t size = 0;
+    for (ssize_t got; (got = read(ends[0], (char *)received + size, sizeof received - size)) > 0;
+         size += (size_t)got) {
+        if (size)
+            continue;
+        pester_parent(first_signal);
+        pester_parent(second_signal);
+    }
+    _exit(memcmp(sent, received, size) != 0);
+}
+
+SCENARIO(ignored_signals_do_not_shorten_a_write)
+{
+    for (int round = 0; round < 4; round++) {
+        CHECK((round < 2 ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) == 0);
+        pid_t child = start_slow_reader(SIGWINCH, SIGCHLD);
+        CHECK((round < 3 ? write(ends[1], sent, sizeof sent)
+                         : send(ends[1], sent, sizeof sent, 0)) == sizeof sent);
+        close(ends[1]);
+        CHECK(wait_for(child) == 0);
+    }
+    sigset_t mask;
+    CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGCHLD));
+}
+
+SCENARIO(handled_signal_after_an_ignored_one_shortens_a_write)
+{
+    handle(SIGUSR1, tick, SA_RESTART);
+    CHECK(pipe(ends) == 0);
+    pid_t child = start_slow_reader(SIGWINCH, SIGUSR1);
+    ssize_t size = write(ends[1], sent, sizeof sent);
+    CHECK(size > 0 && size < (ssize_t)sizeof sent && ticks == 1);
+    CHECK(write(ends[1], (char *)sent + size, 100) == 100);
+    close(ends[1]);
+    CHECK(wait_for(child) == 0);
+}
+
+SCENARIO(ignored_signals_do_not_disturb_a_receiver)
+{
+    char text[8];
+    struct timeval patience = {.tv_sec = 100};
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    pid_t child = fork();
+    if (!child) {
+        for (const char *part = "abcdefghijkl"; *part; part += 4) {
+            CHECK(write(ends[1], part, 4) == 4);
+            pester_parent(SIGWINCH);
+        }
+        _exit(0);
+    }
+    CHECK(recv(ends[0], text, 8, MSG_WAITALL) == 8 && memcmp(text, "abcdefgh", 8) == 0);
+    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0);
+    CHECK(read(ends[0], text, 4) == 4 && memcmp(text, "ijkl", 4) == 0);
+    CHECK(wait_for(child) == 0);
 }
 
 SCENARIO(killed_by_a_timer)
