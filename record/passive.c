@@ -185,6 +185,8 @@ void passive_give_up(struct process *process, const struct error *cause)
             tracer->failure = *cause;
         else if (tracer->writer && recording_writer_ok(tracer->writer, &ignored))
             tracer_warn(tracer, "process %d runs on unrecorded: %s", process->pid, cause->message);
+        tracer->lacked_space |=
+            cause->number == ENOSPC || cause->number == EDQUOT || cause->number == EFBIG;
         process_close_writer(process, PROCESS_CUT);
     }
     passive_release(process);

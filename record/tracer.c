@@ -203,7 +203,8 @@ static void close_recording(struct tracer *tracer)
     if (tracer->writer && tracer->options->sources)
         sources_attach(tracer->writer, tracer->options->path, tracer->started_ns);
     struct error err;
-    if (tracer->writer && !recording_writer_finish(TAKE(tracer->writer), true, &err) &&
+    if (tracer->writer &&
+        !recording_writer_finish(TAKE(tracer->writer), !tracer->lacked_space, &err) &&
         !tracer->write_failed)
         tracer_warn(tracer, "the recording is incomplete: %s", err.message);
     if (tracer->failure.message[0]) {

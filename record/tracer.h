@@ -181,6 +181,7 @@ struct tracer {
     size_t open_writers;
     uint64_t writer_checked_ns;
     bool write_failed;
+    bool lacked_space; /* for a mapped file, which cut a process short */
 
     struct map threads; /* by tid */
     VEC(struct process *) processes;

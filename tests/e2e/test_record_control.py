@@ -227,6 +227,19 @@ def test_program_outlives_a_full_disk(record):
     assert recording.verify()["truncated"]
 
 
+def test_no_room_for_a_mapped_file_leaves_a_truncated_recording(record, tmp_path):
+    with open(tmp_path / "large", "wb") as large:
+        large.write(Path("/bin/true").read_bytes() + os.urandom(4 << 20))
+    (tmp_path / "large").chmod(0o755)
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))
+
+    recording = record("sh", "-c", "./large && echo ok", preexec_fn=limit_files)
+    assert recording.stdout == "ok\n"
+    assert recording.verify()["truncated"]
+
+
 @pytest.mark.soak
 def test_attaching_twice_leaves_the_process_unharmed():
     require_attach()
