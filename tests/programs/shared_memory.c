@@ -117,12 +117,14 @@ static void system_v(void)
     struct table *table = shmat(id, NULL, 0);
     CHECK(table != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0);
     lay_table(table);
+    /* The game begins only after the child's first write, so that the output has one order. */
+    CHECK(sem_wait(&table->ready[0]) == 0);
     pid_t child = fork();
     if (child == 0) {
         struct table *again = shmat(id, NULL, 0);
         again->values[1] = 5;
         seen = table->values[1];
-        CHECK(shmdt(table) == 0);
+        CHECK(shmdt(table) == 0 && sem_post(&again->ready[0]) == 0);
         play_by_semaphores(again, 1);
         again->values[2] = 6;
         CHECK(shmdt(again) == 0);
