@@ -2,6 +2,8 @@
 
 #include "model/scope.h"
 
+#include <assert.h>
+
 static struct snapshot_view *self_of(struct view *view)
 {
     return CONTAINER_OF(view, struct snapshot_view, view);
@@ -60,6 +62,7 @@ static int32_t current_tid(struct view *view)
     const struct snapshot_state *state = state_of(view);
     if (!self->current_tid) {
         const thread_list *all = &state->threads;
+        assert(all->items); /* snapshot_open refuses one without threads */
         const struct thread_state *next =
             all->count > 1 ? thread_list_find(all, find_next_thread(self)) : NULL;
         self->current_tid = (next ?: thread_list_find(all, state->current_tid) ?: all->items)->tid;

@@ -7,6 +7,8 @@
  */
 #include "replay/player.h"
 
+#include <assert.h>
+
 static uint64_t next_random(struct player *player)
 {
     player->random = player->random * UINT64_C(6364136223846793005) + 1;
@@ -166,7 +168,9 @@ bool anchor_reached(struct player *player)
     if (!passes_filter(player, &ours))
         return false;
 
-    const struct registers *theirs = &recorded_thread(player, player->at.tid)->registers;
+    const struct thread_state *thread = recorded_thread(player, player->at.tid);
+    assert(thread); /* anchor_arm found it */
+    const struct registers *theirs = &thread->registers;
     struct register_difference in_register;
     if (registers_differ(player, &ours, theirs, next_random(player), &in_register)) {
         size_t place = in_register.offset / 8 * 8;

@@ -103,7 +103,7 @@ static void without_faulting_the_stored_leaves_are_the_cores(UNUSED void **state
     for (size_t i = 0; i < COUNT_OF(asked); i++) {
         uint32_t words[4];
         uint64_t outputs[4];
-        if (asked[i][0] > __get_cpuid_max(asked[i][0] & 0x80000000, NULL))
+        if (asked[i][0] > (uint32_t)__get_cpuid_max(asked[i][0] & 0x80000000, NULL))
             continue;
         __cpuid_count(asked[i][0], asked[i][1], words[0], words[1], words[2], words[3]);
         x86_cpuid_lookup(&cpu, asked[i][0], asked[i][1], outputs);
