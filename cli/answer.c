@@ -189,3 +189,18 @@ void answer_json_link(struct json *json, const struct link *link)
     answer_json_spot(json, &link->caller);
     json_end_object(json);
 }
+
+void answer_put_value(struct json *json, const char *key, const struct number *number,
+                      const char *text)
+{
+    if (number->kind == NUMBER_SIGNED)
+        json_put_signed(json, key, number->as_signed);
+    else if (number->kind == NUMBER_UNSIGNED)
+        json_put_unsigned(json, key, number->as_unsigned);
+    else if (number->kind == NUMBER_FLOAT)
+        json_put_double(json, key, number->as_float);
+    else if (number->kind == NUMBER_ADDRESS)
+        json_put_address(json, key, number->as_unsigned);
+    else
+        json_put_string(json, key, text);
+}

@@ -46,3 +46,7 @@ void answer_json_spot(struct json *json, const struct spot *spot);
 void answer_json_instant(struct json *json, struct instant when, int32_t tid);
 void answer_json_change(struct json *json, const struct change *change);
 void answer_json_link(struct json *json, const struct link *link);
+
+/* Puts a value as a number where it is one, and otherwise as its text. */
+void answer_put_value(struct json *json, const char *key, const struct number *number,
+                      const char *text);

@@ -22,19 +22,10 @@ struct listing {
 
 static void put_reading(struct json *json, const char *key, const struct reading *reading)
 {
-    const struct number *number = &reading->number;
     if (reading->state != VALUE_KNOWN)
         json_put_null(json, key);
-    else if (number->kind == NUMBER_SIGNED)
-        json_put_signed(json, key, number->as_signed);
-    else if (number->kind == NUMBER_UNSIGNED)
-        json_put_unsigned(json, key, number->as_unsigned);
-    else if (number->kind == NUMBER_FLOAT)
-        json_put_double(json, key, number->as_float);
-    else if (number->kind == NUMBER_ADDRESS)
-        json_put_address(json, key, number->as_unsigned);
     else
-        json_put_string(json, key, reading->text);
+        answer_put_value(json, key, &reading->number, reading->text);
 }
 
 static const char *text_of(const struct reading *reading)

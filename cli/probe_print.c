@@ -1,5 +1,6 @@
 #include "cli/probe_print.h"
 
+#include "cli/answer.h"
 #include "cli/histogram.h"
 #include "cli/output.h"
 #include "model/text.h"
@@ -22,19 +23,10 @@ static const char *line_text(const struct probe_printer *printer)
 
 static void put_json_value(struct json *json, const char *key, const struct probe_value *value)
 {
-    const struct number *number = &value->number;
     if (value->kind != PROBE_FORMATTED && value->kind != PROBE_STRING)
         json_put_null(json, key);
-    else if (number->kind == NUMBER_SIGNED)
-        json_put_signed(json, key, number->as_signed);
-    else if (number->kind == NUMBER_UNSIGNED)
-        json_put_unsigned(json, key, number->as_unsigned);
-    else if (number->kind == NUMBER_FLOAT)
-        json_put_double(json, key, number->as_float);
-    else if (number->kind == NUMBER_ADDRESS)
-        json_put_address(json, key, number->as_unsigned);
     else
-        json_put_string(json, key, value->text);
+        answer_put_value(json, key, &value->number, value->text);
 }
 
 static void put_json_place(struct json *json, const struct probe_place *place)
