@@ -93,6 +93,13 @@ struct spot_text answer_instant(struct instant when, int32_t tid)
     return out;
 }
 
+const char *answer_author(const struct change *change)
+{
+    if (!change->kernel)
+        return "";
+    return change->shared ? ", by another process or the kernel during " : ", by the kernel in ";
+}
+
 void answer_source(FILE *console, struct recording *recording, const struct spot *spot, int indent)
 {
     SCOPED(buffer_deinit) struct buffer content = {0};
@@ -165,6 +172,8 @@ void answer_json_change(struct json *json, const struct change *change)
     answer_json_spot(json, &change->spot);
     if (change->kernel)
         json_put_string(json, "syscall", change->kernel);
+    if (change->shared)
+        json_put_bool(json, "shared", true);
     if (change->frame_count == 0)
         return;
     json_begin_array(json, "frames");

@@ -36,6 +36,8 @@ struct spot_text {
 struct spot_text answer_spot(const struct spot *spot);
 /* "12:3456  1.25 s  tid 100", in columns. */
 struct spot_text answer_instant(struct instant when, int32_t tid);
+/* What leads up to the name of the change's syscall; "" if it has none. */
+const char *answer_author(const struct change *change);
 /* Prints the line of source after `indent` blanks, if the file is as it was in the run. */
 void answer_source(FILE *console, struct recording *recording, const struct spot *spot, int indent);
 void answer_frames(FILE *console, const struct change *change);

@@ -29,7 +29,7 @@ static void print_found(void *context, const struct change *change, bool is_firs
         return;
     }
     output_line("%s  in %s%s%s", answer_instant(change->when, change->tid).text,
-                answer_spot(&change->spot).text, change->kernel ? ", by the kernel in " : "",
+                answer_spot(&change->spot).text, answer_author(change),
                 change->kernel ? change->kernel : "");
     answer_source(NULL, finding->recording, &change->spot, 4);
     answer_frames(NULL, change);

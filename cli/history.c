@@ -58,7 +58,7 @@ static bool print_change(void *context, const struct change *change)
         answer_line(listing->console, "%s  %s%s%s -> %s  in %s%s%s%s",
                     answer_instant(change->when, change->tid).text, change->part,
                     *change->part ? ": " : "", text_of(&change->before), text_of(&change->after),
-                    answer_spot(&change->spot).text, change->kernel ? ", by the kernel in " : "",
+                    answer_spot(&change->spot).text, answer_author(change),
                     change->kernel ? change->kernel : "",
                     change->redirected ? ", as a pointer or index on the way changed" : "");
         answer_frames(listing->console, change);

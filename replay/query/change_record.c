@@ -26,6 +26,7 @@ void change_record_encode(const struct change_record *record, struct buffer *out
     buffer_put_u32(out, (uint32_t)change->tid);
     spot_encode(&change->spot, out);
     buffer_put_string(out, change->kernel);
+    buffer_put_u8(out, change->shared);
     buffer_put_u8(out, change->redirected);
     buffer_put_string(out, change->part);
     encode_reading(&change->before, out);
@@ -45,6 +46,7 @@ bool change_record_decode(struct span bytes, struct change_record *out)
     change->spot = spot_decode(&cursor);
     const char *kernel = cursor_string(&cursor);
     change->kernel = *kernel ? kernel : NULL;
+    change->shared = cursor_u8(&cursor);
     change->redirected = cursor_u8(&cursor);
     change->part = cursor_string(&cursor);
     decode_reading(&cursor, &change->before);

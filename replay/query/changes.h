@@ -21,6 +21,7 @@ struct change {
     int32_t tid;
     struct spot spot;
     const char *kernel; /* the syscall that did it, or "signal"; NULL for the program itself */
+    bool shared;        /* so another process may have done it during that syscall */
     bool redirected;    /* it was a pointer or an index on the way that changed */
     const char *part;   /* of a large value, what `before` and `after` show: "[3].key"; or "" */
     struct reading before;

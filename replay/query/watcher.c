@@ -154,12 +154,19 @@ static void narrow_change(struct watcher *watcher, const struct sample *old, boo
     change->after.text = (const char *)texts[2].data;
 }
 
+static bool is_shared(struct view *view, vaddr address)
+{
+    const struct mapping *mapping = mapping_list_find(view->ops->mappings(view), address);
+    return mapping && mapping->shared;
+}
+
 static void describe_change(struct watcher *watcher, const struct instance *instance,
                             const struct cause *cause, struct change *change)
 {
     struct view *view = scanner_view(watcher->scanner);
     const struct sample *old = &instance->sample;
     change->kernel = kernel_action(view->arch, cause->event);
+    change->shared = change->kernel && is_shared(view, watcher->fresh.address);
     change->redirected = watcher->reach != REACH_CALL && old->address != watcher->fresh.address;
     struct frame frame = {.symbols = watcher->symbols, .view = view};
     /* A thread that has just exited has no frame, and its last instruction is all there is. */

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, YORE, build, gdb_values, line_of, require, run, started, tool
+from harness import PROGRAMS, YORE, build, gdb_values, line_of, require, run, started, tool, yore
 
 pytestmark = pytest.mark.stub("on")
 
@@ -178,3 +178,11 @@ def test_variables_of_a_library_that_is_loaded_later(record, yore):
                        build("values_library", "-shared", "-fPIC", "-O2"))
     assert pairs(yore("history", recording, "shared_count", "--json")) == [(1, 3), (3, 5)]
     assert pairs(yore("history", recording, "library_own", "--json")) == [(3, 13), (3, 13)]
+
+
+def test_a_change_by_another_process_is_not_blamed_on_the_kernel_alone(record):
+    recording = record(build("shared_counter", "-g"))
+    own, others = yore("history", recording.path, "*counter", "--json").rows[-2:]
+    assert (own["new"], "shared" in own) == (1, False)
+    assert (others["new"], others["shared"]) == (2, True)
+    assert "by another process" in yore("history", recording.path, "*counter").stdout
