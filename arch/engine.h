@@ -90,6 +90,11 @@ struct engine_ops {
     /* The live registers, of which only the first arch.general_size bytes are valid. */
     struct registers *(*general)(struct engine *engine);
 
+    /* May be NULL. Copies into `ours` the bits that this CPU may have left otherwise than the
+     * recorded one, as far as the program will never read them. */
+    void (*adopt_undefined)(struct engine *engine, struct registers *ours,
+                            const struct registers *theirs);
+
     /* For changing them before the next run. Changing them back and forth costs nothing. */
     struct hooks *(*change_hooks)(struct engine *engine);
     void (*invalidate)(struct engine *engine, vaddr page);

@@ -64,6 +64,13 @@ static bool registers_differ(const struct player *player, const struct registers
                                      theirs, out);
 }
 
+static void adopt_undefined(struct player *player, struct registers *ours,
+                            const struct registers *theirs)
+{
+    if (player->engine->ops->adopt_undefined)
+        player->engine->ops->adopt_undefined(player->engine, ours, theirs);
+}
+
 static bool check_thread(struct player *player, const struct thread_state *theirs,
                          struct error *err)
 {
@@ -74,8 +81,10 @@ static bool check_thread(struct player *player, const struct thread_state *their
                          !ours           ? "missing"
                          : ours->blocked ? "in a syscall"
                                          : "in no syscall");
+    struct registers replayed = ours->registers;
+    adopt_undefined(player, &replayed, &theirs->registers);
     struct register_difference difference;
-    if (registers_differ(player, &ours->registers, &theirs->registers, 0, &difference))
+    if (registers_differ(player, &replayed, &theirs->registers, 0, &difference))
         return error_set(err,
                          "register %s of thread %d holds %#lx in the replay and %#lx in the next "
                          "snapshot",
@@ -165,12 +174,13 @@ bool anchor_reached(struct player *player)
 {
     struct registers ours;
     player->engine->ops->get_registers(player->engine, &ours);
-    if (!passes_filter(player, &ours))
-        return false;
-
     const struct thread_state *thread = recorded_thread(player, player->at.tid);
     assert(thread); /* anchor_arm found it */
     const struct registers *theirs = &thread->registers;
+    adopt_undefined(player, &ours, theirs);
+    if (!passes_filter(player, &ours))
+        return false;
+
     struct register_difference in_register;
     if (registers_differ(player, &ours, theirs, next_random(player), &in_register)) {
         size_t place = in_register.offset / 8 * 8;

@@ -109,6 +109,12 @@ def test_a_kept_arm64_recording_replays():
     assert len(yore("history", recording, "counter", "--limit", "3", "--json").rows) == 3
 
 
+def test_a_recording_from_another_cpu_model_replays():
+    """It is of undefined_flags.c in the amd64-6.1 guest, whose CPU is QEMU's."""
+    run("tar", "-xf", ROOT / "tests/recordings/other-model.tar.gz")
+    assert Recording(Path("flags.run").resolve(), None).verify()["segments"] == 10
+
+
 def test_programs_recorded_in_the_guest_verify_here(guest):
     failures = {}
     for name in [*DEBIAN, *(f"{Path(source).name}-{name}" for source, name in guest.scenarios)]:

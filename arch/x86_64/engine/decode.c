@@ -241,6 +241,10 @@ void instruction_decode(vaddr pc, struct span code, struct instruction *out)
     out->mnemonic = ZydisMnemonicGetString(decoded.mnemonic);
     out->extension = ZydisISASetGetString(decoded.meta.isa_set);
     out->opcode = decoded.opcode;
+    const ZydisAccessedFlags *flags = decoded.cpu_flags;
+    out->flags_read = flags ? flags->tested : 0;
+    out->flags_written =
+        flags ? flags->modified | flags->set_0 | flags->set_1 | flags->undefined : 0;
     out->operand_size = decoded.operand_width / 8;
     out->narrow = decoded.address_width == 32;
     out->is_lea = decoded.mnemonic == ZYDIS_MNEMONIC_LEA;

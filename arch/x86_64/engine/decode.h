@@ -92,6 +92,8 @@ struct instruction {
 
     uint16_t gprs_used; /* a bit for each register that is read or written */
     uint16_t gprs_written;
+    uint32_t flags_read;
+    uint32_t flags_written;
     bool uses_high_byte; /* ah and its kin, which a REX prefix would rename */
     bool repeats;
     bool is_lea;

@@ -127,6 +127,7 @@ static const struct engine_ops operations = {
     .change_hooks = change_hooks,
     .invalidate = invalidate,
     .take_collected = take_collected,
+    .adopt_undefined = dead_flags_adopt,
     .run = run,
     .finish_syscall = step_finish_syscall,
     .finish_input = step_finish_input,
@@ -138,6 +139,7 @@ bool x86_engine_create(const struct cpu_info *cpu, const struct engine_host *hos
 {
     static struct translator translator;
     translator = (struct translator){.engine = {&operations}, .host = *host, .cpu = cpu};
+    translator.is_other_model = dead_flags_may_differ(cpu);
     size_t space = 2 * CACHE_SPACE(FAST_CODE_BYTES) + STEP_CODE_BYTES + page_ceil(FLOW_MARK_BYTES);
     if (!native_init(&translator.native, &translator.host, space, err))
         return false;

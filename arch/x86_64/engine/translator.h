@@ -13,6 +13,7 @@ struct translator {
     struct engine engine;
     struct engine_host host;
     const struct cpu_info *cpu;
+    bool is_other_model; /* than the one that was recorded */
     struct native native;
     struct x86_registers *registers; /* in the context */
 
@@ -57,6 +58,11 @@ MUST_CHECK bool step_once(struct translator *translator, vaddr fault_pc, struct 
 void step_finish_syscall(struct engine *engine);
 MUST_CHECK bool step_finish_input(struct engine *engine, const uint64_t *outputs,
                                   struct engine_exit *exit, struct error *err);
+
+/* dead_flags.c */
+bool dead_flags_may_differ(const struct cpu_info *cpu);
+void dead_flags_adopt(struct engine *engine, struct registers *ours,
+                      const struct registers *theirs);
 
 /* save_area.c: after an instruction that saved state at `start`, reports the doubtful bytes. */
 void save_area_doubt(struct translator *translator, const struct instruction *instruction,

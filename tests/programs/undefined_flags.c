@@ -1,0 +1,16 @@
+/* A freestanding loop in which some flag is nearly always undefined, and the CPU's to choose. */
+__asm__(".globl _start\n"
+        "_start: mov $6000000, %edi\n"
+        "mov $1, %eax\n"
+        "1: imul $1664525, %eax, %eax\n"
+        "jmp 2f\n"
+        "2: lea 12345(%rax), %eax\n"
+        "mov %eax, %edx\n"
+        "shr $7, %edx\n"
+        "jmp 3f\n"
+        "3: bsf %eax, %ecx\n"
+        "jmp 4f\n"
+        "4: sub $1, %edi\n"
+        "jnz 1b\n"
+        "mov $231, %eax\n"
+        "syscall");
