@@ -32,6 +32,10 @@ void captured_trace_encode_end(const struct captured_trace *trace, struct buffer
     buffer_put_varint(out, END_OF_THREADS);
     for (size_t i = 0; i < COUNT_OF(words); i++)
         buffer_put_varint(out, words[i]);
+    if (trace->format.protocol != TRACE_PT) {
+        buffer_put(out, &trace->format.etm, sizeof trace->format.etm);
+        buffer_put_span(out, trace->cpus);
+    }
 }
 
 void captured_thread_encode(const struct captured_thread *thread, struct buffer *out)
@@ -45,8 +49,9 @@ void captured_thread_encode(const struct captured_thread *thread, struct buffer 
 static void decode_end(struct cursor *cursor, struct captured_trace *trace)
 {
     struct pt_settings *pt = &trace->format.pt;
-    cursor->failed |= cursor_varint(cursor) != TRACE_PT;
-    trace->format.protocol = TRACE_PT;
+    uint64_t protocol = cursor_varint(cursor);
+    cursor->failed |= protocol < TRACE_PT || protocol > TRACE_ETE;
+    trace->format.protocol = cursor->failed ? TRACE_PT : (enum trace_protocol)protocol;
     pt->family = (uint16_t)cursor_varint(cursor);
     pt->model = (uint8_t)cursor_varint(cursor);
     pt->stepping = (uint8_t)cursor_varint(cursor);
@@ -59,6 +64,10 @@ static void decode_end(struct cursor *cursor, struct captured_trace *trace)
     trace->before.ns = cursor_varint(cursor);
     trace->after.ticks = cursor_varint(cursor);
     trace->after.ns = cursor_varint(cursor);
+    if (trace->format.protocol != TRACE_PT) {
+        cursor_get(cursor, &trace->format.etm, sizeof trace->format.etm);
+        trace->cpus = cursor_span(cursor);
+    }
 }
 
 bool captured_trace_read(struct recording *recording, const struct process_info *process,
@@ -96,6 +105,7 @@ const struct captured_thread *captured_trace_thread(const struct captured_trace 
 
 uint64_t captured_trace_ns(const struct captured_trace *trace, uint64_t ticks)
 {
+    ticks &= TICK_MASK;
     struct clock_pair before = trace->before;
     struct clock_pair after = trace->after;
     if (ticks <= before.ticks || after.ns < before.ns)

@@ -21,6 +21,7 @@ struct clock_pair {
 
 struct captured_trace {
     struct trace_format format;
+    struct span cpus; /* CoreSight: the struct etm_settings of each CPU */
     struct clock_pair before;
     struct clock_pair after;
     VEC(struct captured_thread) threads; /* those that ran */

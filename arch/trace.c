@@ -1,6 +1,7 @@
 #include "arch/trace.h"
 
 #include "arch/aarch64/etm_decoder.h"
+#include "arch/aarch64/etm_follower.h"
 #include "arch/x86_64/pt/decoder.h"
 
 struct decoder {
@@ -18,7 +19,7 @@ struct decoder {
 static const struct decoder *decoder_for(enum trace_protocol protocol)
 {
     static const struct decoder etm = {etm_load, etm_find_sync, etm_decode, etm_count_packets,
-                                       NULL};
+                                       etm_follow};
     if (protocol != TRACE_PT)
         return &etm;
 #ifdef YORE_HAVE_LIBIPT
@@ -60,7 +61,7 @@ bool trace_follower_create(const struct trace_format *format, struct span packet
                            struct trace_follower **out, struct error *err)
 {
     const struct decoder *decoder = decoder_for(format->protocol);
-    if (!decoder || !decoder->follow)
+    if (!decoder)
         return error_set(err,
                          "this yore cannot compare a replay with the recording's kind of trace");
     return decoder->follow(format, packets, begin, out, err);

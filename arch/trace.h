@@ -85,13 +85,17 @@ void trace_count_packets(const struct trace_format *format, const struct trace_p
                          struct packet_counts *counts);
 
 /*
- * Checks a known path against one thread's trace. It needs no code, so it does not matter how that
- * came and went: the caller says what kind of branch is next, and the trace says what it did.
+ * Checks a known path against one thread's trace: the caller says what kind of branch is next, and
+ * the trace says what it did.
  */
 struct trace_follower {
     const struct trace_follower_ops *ops;
     uint64_t ticks;  /* the time of the latest answer, or 0 */
     uint64_t cycles; /* those that the caller has not taken yet */
+    /* The caller sets the rest, which only CoreSight needs: the code as it is now, */
+    size_t (*read_code)(void *context, vaddr address, void *out, size_t size);
+    void *context;
+    vaddr branch_end; /* and where the branch in question ends, or 0 if none is expected */
 };
 
 enum trace_answer {

@@ -1,6 +1,7 @@
 /* The main loop of a worker process, and its simpler requests. */
 #include "replay/worker.h"
 
+#include "arch/captured_trace.h"
 #include "model/clock.h"
 #include "model/scope.h"
 #include "replay/sandbox.h"
@@ -201,12 +202,21 @@ static void handle(enum message_type type, struct span message, struct buffer *a
         send_or_exit(task.refused ? MESSAGE_REFUSED : MESSAGE_DIVERGED, span_of_text(err.message));
 }
 
+/* The sandbox can open no library. If this fails, only what needs the trace does, and says why. */
+static bool seal(const struct recording *recording, struct error *err)
+{
+    if (recording_has_captured_trace(recording) &&
+        !strcmp(recording_info(recording)->trace, "etm") && !trace_decoder_load(TRACE_ETM4, err))
+        *err = (struct error){0};
+    return sandbox_seal(err);
+}
+
 static void set_up(void)
 {
     struct recording *recording;
     struct error err;
     if (!recording_open_source((struct recording_source){open_part, NULL}, &recording, &err) ||
-        !player_init(&worker.player, recording, worker_cancelled, &err) || !sandbox_seal(&err))
+        !player_init(&worker.player, recording, worker_cancelled, &err) || !seal(recording, &err))
         give_up(MESSAGE_FAILED, &err);
 }
 

@@ -5,7 +5,8 @@
 static void put(struct coresight_splitter *splitter, uint8_t id, uint8_t byte, struct buffer *out)
 {
     splitter->seen[id] = true;
-    if (id == splitter->wanted && coresight_id_is_valid(id))
+    if ((id == splitter->wanted || splitter->wanted == CORESIGHT_EVERY_ID) &&
+        coresight_id_is_valid(id))
         buffer_put_u8(out, byte);
 }
 

@@ -8,6 +8,7 @@
 
 #define CORESIGHT_FRAME_BYTES 16
 #define CORESIGHT_ID_COUNT 0x80
+#define CORESIGHT_EVERY_ID 0xff
 
 static inline bool coresight_id_is_valid(uint64_t id)
 {

@@ -249,31 +249,84 @@ static void decode_bytes(struct decoding *decoding, dcd_tree_handle_t tree, stru
             emit_gap(decoding, GAP_DAMAGED, 0);
 }
 
-bool etm_decode(const struct trace_format *format, const struct trace_part *part,
-                struct trace_client *client, struct error *err)
+/* The caller destroys *tree even on failure. */
+static bool start_decoding(struct decoding *decoding, dcd_tree_handle_t *tree, struct error *err)
 {
-    struct decoding decoding = {.format = format, .client = client};
+    const struct trace_format *format = decoding->format;
     uint8_t id;
-    SCOPED(tree_destroy)
-    dcd_tree_handle_t tree = opencsd.ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
-    if (!tree || !add_decoder(tree, format, OCSD_CREATE_FLG_FULL_DECODER, &id) ||
-        opencsd.ocsd_dt_set_gen_elem_outfn(tree, take_element, &decoding) ||
-        opencsd.ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, read_code,
-                                             &decoding))
+    *tree = opencsd.ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+    if (!*tree || !add_decoder(*tree, format, OCSD_CREATE_FLG_FULL_DECODER, &id) ||
+        opencsd.ocsd_dt_set_gen_elem_outfn(*tree, take_element, decoding) ||
+        opencsd.ocsd_dt_add_callback_mem_acc(*tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, read_code,
+                                             decoding))
         return error_set(err,
                          "OpenCSD refuses a trace unit with TRCCONFIGR %#x and TRCIDR0 %#x; it "
                          "cannot decode data trace or conditional instruction trace",
                          format->etm.configr, format->etm.idr[0]);
+    return true;
+}
+
+static void finish_decoding(struct decoding *decoding, dcd_tree_handle_t tree)
+{
+    operate(tree, OCSD_OP_EOT);
+    release_range(decoding);
+}
+
+bool etm_decode(const struct trace_format *format, const struct trace_part *part,
+                struct trace_client *client, struct error *err)
+{
+    struct decoding decoding = {.format = format, .client = client};
+    SCOPED(tree_destroy) dcd_tree_handle_t tree = NULL;
+    if (!start_decoding(&decoding, &tree, err))
+        return false;
 
     /* A range that is held back at a border goes to the later part. */
     decode_bytes(&decoding, tree, part->packets, 0, part->begin);
     if (client->begin)
         client->begin(client->context);
     decode_bytes(&decoding, tree, part->packets, part->begin, part->end);
-    if (part->end == part->packets.size) {
-        operate(tree, OCSD_OP_EOT);
-        release_range(&decoding);
-    }
+    if (part->end == part->packets.size)
+        finish_decoding(&decoding, tree);
+    return true;
+}
+
+struct etm_stream {
+    struct decoding decoding;
+    dcd_tree_handle_t tree;
+    struct span packets;
+    size_t at;
+};
+
+bool etm_stream_open(const struct trace_format *format, struct span packets,
+                     struct trace_client *client, struct etm_stream **out, struct error *err)
+{
+    SCOPED(etm_stream_close) struct etm_stream *stream = malloc(sizeof *stream);
+    if (!stream)
+        return error_no_memory(err);
+    *stream =
+        (struct etm_stream){.decoding = {.format = format, .client = client}, .packets = packets};
+    if (!etm_load(err) || !start_decoding(&stream->decoding, &stream->tree, err))
+        return false;
+    *out = TAKE(stream);
+    return true;
+}
+
+void etm_stream_close(struct etm_stream **stream)
+{
+    if (*stream)
+        tree_destroy(&(*stream)->tree);
+    free(TAKE(*stream));
+}
+
+bool etm_stream_advance(struct etm_stream *stream)
+{
+    if (stream->at > stream->packets.size || stream->decoding.stopped)
+        return false;
+    size_t at = stream->at++;
+    if (at < stream->packets.size)
+        decode_bytes(&stream->decoding, stream->tree, stream->packets, at, at + 1);
+    else
+        finish_decoding(&stream->decoding, stream->tree);
     return true;
 }
 

@@ -12,6 +12,7 @@
  */
 #define PACKET_BYTES_WANTED ((size_t)4 << 20)
 #define PACKET_BYTES_LEAST ((size_t)getpagesize())
+#define AUX_FLAG_UNFORMATTED 0x100
 
 struct aux_record {
     struct perf_event_header header;
@@ -44,7 +45,9 @@ static bool map_rings(struct aux_ring *ring)
 bool aux_ring_open(struct aux_ring *ring, const struct trace_unit *unit, pid_t tid,
                    struct error *err)
 {
-    *ring = (struct aux_ring){.fd = -1};
+    *ring = (struct aux_ring){.fd = -1,
+                              .coresight = unit->format.protocol != TRACE_PT,
+                              .splitter.wanted = CORESIGHT_EVERY_ID};
     if (!trace_unit_open(unit, tid, &ring->fd, err))
         return false;
     if (map_rings(ring) && aux_ring_enable(ring, true))
@@ -77,8 +80,32 @@ static void copy_out(void *out, const uint8_t *ring, size_t ring_size, uint64_t 
     memcpy((uint8_t *)out + first, ring, size - first);
 }
 
+/*
+ * CoreSight is taken record by record: each says whether it is in frames, and a sink that overflows
+ * keeps what came after the loss. The ring has one thread's trace, so it is in order whichever
+ * CPU's id it bears.
+ */
+static bool take_coresight(struct aux_ring *ring, const struct aux_record *record,
+                           struct buffer *out)
+{
+    if (record->size > ring->packets_size)
+        return false;
+    for (uint64_t done = 0; done < record->size;) {
+        size_t offset = (record->offset + done) % ring->packets_size;
+        struct span piece = {ring->packets + offset,
+                             min_u64(record->size - done, ring->packets_size - offset)};
+        if (record->flags & AUX_FLAG_UNFORMATTED)
+            buffer_put(out, piece.data, piece.size);
+        else
+            coresight_split(&ring->splitter, piece, out);
+        done += piece.size;
+    }
+    __atomic_store_n(&ring->control->aux_tail, record->offset + record->size, __ATOMIC_RELEASE);
+    return !out->failed;
+}
+
 /* False if a record tells of a loss, or may have. */
-static bool drain_records(struct aux_ring *ring)
+static bool drain_records(struct aux_ring *ring, struct buffer *out)
 {
     const uint64_t harmful =
         PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION;
@@ -91,6 +118,8 @@ static bool drain_records(struct aux_ring *ring)
         copy_out(&record, (uint8_t *)control + page, ring->control_size - page, at, sizeof record);
         whole = record.header.size && record.header.type != PERF_RECORD_LOST &&
                 !(record.header.type == PERF_RECORD_AUX && (record.flags & harmful));
+        if (whole && ring->coresight && record.header.type == PERF_RECORD_AUX)
+            whole = take_coresight(ring, &record, out);
         at += record.header.size;
     }
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
@@ -100,7 +129,9 @@ static bool drain_records(struct aux_ring *ring)
 bool aux_ring_drain(struct aux_ring *ring, struct buffer *out)
 {
     /* Records first: an event stays off after a loss, so the packets then end exactly there. */
-    bool whole = drain_records(ring);
+    bool whole = drain_records(ring, out);
+    if (ring->coresight)
+        return whole;
     struct perf_event_mmap_page *control = ring->control;
     uint64_t head = __atomic_load_n(&control->aux_head, __ATOMIC_ACQUIRE);
     uint64_t size = head - control->aux_tail;
@@ -112,4 +143,12 @@ bool aux_ring_drain(struct aux_ring *ring, struct buffer *out)
     copy_out(room, ring->packets, ring->packets_size, control->aux_tail, size);
     __atomic_store_n(&control->aux_tail, head, __ATOMIC_RELEASE);
     return whole;
+}
+
+bool aux_ring_flush(struct aux_ring *ring, struct buffer *out, bool enabled)
+{
+    /* A CoreSight sink delivers only when the event stops. Enabling comes last, because it would
+     * also wake an event that a loss has stopped. */
+    return (!ring->coresight || aux_ring_enable(ring, false)) && aux_ring_drain(ring, out) &&
+           aux_ring_enable(ring, enabled);
 }

@@ -1,6 +1,7 @@
 /* One thread's perf event, and the rings through which the kernel delivers its trace. */
 #pragma once
 
+#include "arch/aarch64/coresight_frames.h"
 #include "record/capture/trace_unit.h"
 
 struct perf_event_mmap_page;
@@ -11,6 +12,8 @@ struct aux_ring {
     size_t control_size;
     uint8_t *packets;
     size_t packets_size;
+    bool coresight;
+    struct coresight_splitter splitter;
 };
 
 /* The event starts enabled. On failure the ring is closed. */
@@ -22,3 +25,5 @@ MUST_CHECK bool aux_ring_enable(const struct aux_ring *ring, bool enabled);
 /* Appends the packets that have come. False if the kernel lost what came after them, and stopped.
  */
 MUST_CHECK bool aux_ring_drain(struct aux_ring *ring, struct buffer *out);
+/* The same for a stopped thread, with all that the unit still holds. Leaves the event `enabled`. */
+MUST_CHECK bool aux_ring_flush(struct aux_ring *ring, struct buffer *out, bool enabled);

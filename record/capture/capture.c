@@ -128,7 +128,10 @@ static void open_event(struct thread_capture *thread)
 {
     struct capture *capture = thread->process->capture;
     struct error err;
-    if (!aux_ring_open(&thread->ring, &capture->unit, thread->tid, &err)) {
+    bool may_open =
+        !capture->unit.shared_sink || !capture->by_fd.count ||
+        error_set(&err, "the CPUs share a CoreSight sink, which serves one thread at a time");
+    if (!may_open || !aux_ring_open(&thread->ring, &capture->unit, thread->tid, &err)) {
         thread->lost = true;
         error_format_context(&err, "some threads have no hardware trace");
         capture->warn(capture->context, err.message);
@@ -167,10 +170,9 @@ void thread_capture_pause(struct thread_capture *thread, bool paused)
         return;
     pthread_mutex_t *lock = &thread->process->capture->lock;
     pthread_mutex_lock(lock);
-    /* Enabling would also wake an event that a loss has stopped. */
-    drain(thread);
     if (!thread->lost)
-        thread->lost = !aux_ring_enable(&thread->ring, !paused);
+        thread->lost = !aux_ring_flush(&thread->ring, &thread->packets, !paused) ||
+                       thread->packets.size > PACKET_BYTES_LIMIT;
     pthread_mutex_unlock(lock);
 }
 
@@ -196,6 +198,8 @@ static void collect(struct thread_capture *thread, bool closing)
 {
     struct capture *capture = thread->process->capture;
     pthread_mutex_lock(&capture->lock);
+    if (thread->ring.coresight && thread->ring.fd >= 0 && !thread->lost)
+        thread->lost = !aux_ring_flush(&thread->ring, &thread->packets, !closing);
     drain(thread);
     struct captured_thread captured = {thread->tid, thread->lost, buffer_span(&thread->packets),
                                        thread->begin};
@@ -207,6 +211,9 @@ static void collect(struct thread_capture *thread, bool closing)
         aux_ring_close(&thread->ring);
         buffer_deinit(&thread->packets);
         *thread = (struct thread_capture){thread->process, thread->tid, .ring.fd = -1};
+    } else if (thread->ring.coresight) {
+        /* The flush restarted the unit, which begins with a sync point. */
+        buffer_clear(&thread->packets);
     } else {
         keep_lead_in(thread);
     }
@@ -235,9 +242,12 @@ void process_capture_cut(struct process_capture *process, struct process_writer 
         return;
     VEC_EACH (thread, &process->threads)
         collect(*thread, false);
-    struct captured_trace trace = {.format = process->capture->unit.format,
-                                   .before = process->since,
-                                   .after = read_clocks(process->origin_ns)};
+    const struct trace_unit *unit = &process->capture->unit;
+    struct captured_trace trace = {
+        .format = unit->format,
+        .cpus = {(const uint8_t *)unit->cpus, unit->cpu_count * sizeof *unit->cpus},
+        .before = process->since,
+        .after = read_clocks(process->origin_ns)};
     process->since = trace.after;
     if (process->encoded.size) {
         captured_trace_encode_end(&trace, &process->encoded);

@@ -79,7 +79,9 @@ static bool count_to_anchor(const struct arch *arch, const struct captured_trace
     const struct captured_thread *thread = captured_trace_thread(trace, state->current_tid);
     const struct thread_state *anchored = thread_list_find(&state->threads, state->current_tid);
     struct error ignored;
-    if (!thread || thread->cut_short || !anchored ||
+    /* CoreSight can leave out laps without saying so, and a wrong count would mislead the replay.
+     */
+    if (trace->format.protocol != TRACE_PT || !thread || thread->cut_short || !anchored ||
         !trace_decoder_load(trace->format.protocol, &ignored))
         return false;
     struct trace_part part = {thread->packets, thread->begin, thread->packets.size};

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #define BRANCH_RANGE_BYTES 4096
+#define CODE_PAGE_BYTES 4096
 
 struct witnessed_thread {
     int32_t tid;
@@ -163,6 +164,7 @@ static void ask_about_branch(struct witness *witness, struct witnessed_thread *t
 {
     bool conditional = range->ending == FLOW_ENDS_BRANCH;
     thread->branch = *range;
+    thread->follower->branch_end = range->end;
     thread->answer = thread->follower->ops->branch(thread->follower, conditional, &thread->target);
     if (thread->answer == TRACE_LOST || (thread->answer == TRACE_ENDED && thread->cut_short)) {
         witness->testimony.has_gap = true;
@@ -197,6 +199,12 @@ static void take_range(struct witness *witness, struct witnessed_thread *thread,
     emit_stamp(witness, thread, last_step_of(range) + !thread->in_kernel, false);
 }
 
+static size_t read_code(void *scanner, vaddr address, void *out, size_t size)
+{
+    size = min_u64(size, CODE_PAGE_BYTES - address % CODE_PAGE_BYTES);
+    return view_read(scanner_view(scanner), address, out, size) ? size : 0;
+}
+
 static bool find_thread(struct witness *witness, int32_t tid, struct witnessed_thread **out,
                         struct error *err)
 {
@@ -215,8 +223,12 @@ static bool find_thread(struct witness *witness, int32_t tid, struct witnessed_t
     if (!captured)
         return true;
     (*out)->cut_short = captured->cut_short;
-    return trace_follower_create(&witness->trace.format, captured->packets, captured->begin,
-                                 &(*out)->follower, err);
+    if (!trace_follower_create(&witness->trace.format, captured->packets, captured->begin,
+                               &(*out)->follower, err))
+        return false;
+    (*out)->follower->read_code = read_code;
+    (*out)->follower->context = witness->scanner;
+    return true;
 }
 
 static bool flow(UNUSED struct scanner *scanner, void *state, const struct flow_item *items,
@@ -249,6 +261,7 @@ static void finish_thread(struct witness *witness, struct witnessed_thread *thre
     if (!thread->follower)
         return;
     uint64_t ignored;
+    thread->follower->branch_end = 0;
     enum trace_answer more = thread->follower->ops->branch(thread->follower, true, &ignored);
     if (more == TRACE_ENDED)
         return;

@@ -149,7 +149,7 @@ def test_a_forbidden_unit_is_explained_when_asked_for_and_passed_over_otherwise(
     assert record("true", env=env).info()["trace"] == "none"
 
 
-@pytest.mark.parametrize("unit, advice", [("pt", "virtual machines"), ("etm", "yore import")])
+@pytest.mark.parametrize("unit, advice", [("pt", "virtual machines"), ("etm", "coresight drivers")])
 def test_an_absent_unit_is_explained(unit, advice):
     env = {**soft_unit(), "SOFT_UNIT_SYSFS": "nowhere"}
     assert advice in yore("record", "--trace", unit, "true", env=env, status=125).stderr

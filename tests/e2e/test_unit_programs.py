@@ -1,5 +1,6 @@
 """Runs the cmocka programs of tests/unit, as built for users and under the sanitizers."""
 
+import os
 import re
 
 import pytest
@@ -15,7 +16,9 @@ def test_unit_program_passes(name, flavour, record_property):
     tree = BUILD if flavour == "plain" else BUILD / "sanitized"
     if not tree.exists():
         pytest.skip("there is no sanitized build; scripts/test makes one")
-    output = run(tree / "tests" / "unit" / name, env={"UBSAN_OPTIONS": "print_stacktrace=1"}).stdout
+    shared = os.environ.get("YORE_SHARED", str(ROOT.parent / "shared"))
+    env = {"UBSAN_OPTIONS": "print_stacktrace=1", "YORE_SHARED": shared}
+    output = run(tree / "tests" / "unit" / name, env=env).stdout
     cases = re.findall(r"^\[ +(OK|SKIPPED) +\]", output, re.MULTILINE)
     assert cases
     record_property("cases", {"passed": cases.count("OK"), "skipped": cases.count("SKIPPED")})

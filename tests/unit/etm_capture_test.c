@@ -1,0 +1,317 @@
+/* CoreSight capture, with this file in place of the kernel and a real trace in place of the unit.
+ */
+#include "arch/captured_trace.h"
+#include "model/scope.h"
+#include "record/capture/aux_ring.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <cmocka.h>
+
+#define DEVICE "/sys/bus/event_source/devices/cs_etm/"
+#define CODE_START 0x4001d8
+#define CC1_INSTRUCTIONS 7581461
+#define RAW 0x100
+
+static const char *const juno[] = {
+    "type=9",
+    "format/cycacc=config:12",
+    "format/timestamp=config:28",
+    "cpu0/trcidr/trcidr0=0x28000ea1",
+    "cpu0/trcidr/trcidr1=0x4100f403",
+    "cpu0/trcidr/trcidr2=0x488",
+    "cpu0/mgmt/trctraceid=0x10",
+    "cpu0/ts_source=1",
+    "cpu2/trcidr/trcidr0=0x28000ea1",
+    "cpu2/trcidr/trcidr1=0x4100f400",
+    "cpu2/trcidr/trcidr2=0x488",
+    "cpu2/mgmt/trctraceid=0x14",
+    "cpu2/ts_source=1",
+};
+
+static struct {
+    const char *override; /* an attribute that differs from Juno's */
+    struct perf_event_attr attr;
+    struct trace_unit unit;
+    struct aux_ring ring;
+    struct span held; /* by the sink, until the event is disabled */
+    uint64_t flags;
+    uint8_t code[2 << 20];
+} machine;
+
+int fake_open(const char *path, int flags, ...) __asm__("open");
+long fake_syscall(long number, ...) __asm__("syscall");
+int fake_ioctl(int fd, unsigned long request, ...) __asm__("ioctl");
+
+/* OpenCSD 1.3 does not free the 32 bytes that it wraps a tree's callback in. */
+const char *leaks_of_libraries(void) __asm__("__lsan_default_suppressions");
+const char *leaks_of_libraries(void)
+{
+    return "leak:ocsd_dt_set_gen_elem_outfn";
+}
+
+int fake_open(const char *path, int flags, ...)
+{
+    if (strncmp(path, DEVICE, strlen(DEVICE)) != 0)
+        return openat(AT_FDCWD, path, flags, 0600);
+    const char *name = path + strlen(DEVICE);
+    for (size_t i = 0; i <= COUNT_OF(juno); i++) {
+        const char *row = i ? juno[i - 1] : machine.override;
+        if (row && !strncmp(row, name, strlen(name)) && row[strlen(name)] == '=') {
+            int fd = memfd_create("attribute", 0);
+            dprintf(fd, "%s\n", row + strlen(name) + 1);
+            lseek(fd, 0, SEEK_SET);
+            return fd;
+        }
+    }
+    return -1;
+}
+
+long fake_syscall(long number, ...)
+{
+    assert_int_equal(number, SYS_perf_event_open);
+    va_list arguments;
+    va_start(arguments, number);
+    machine.attr = *va_arg(arguments, struct perf_event_attr *);
+    va_end(arguments);
+    int fd = memfd_create("event", 0);
+    assert_int_equal(ftruncate(fd, 8 << 20), 0);
+    return fd;
+}
+
+int fake_ioctl(UNUSED int fd, unsigned long request, ...)
+{
+    if (request != PERF_EVENT_IOC_DISABLE || !machine.held.size)
+        return 0;
+    struct aux_ring *ring = &machine.ring;
+    struct perf_event_mmap_page *control = ring->control;
+    assert_true(control->aux_head + machine.held.size - control->aux_tail <= ring->packets_size);
+    struct {
+        struct perf_event_header header;
+        uint64_t offset, size, flags;
+    } record = {
+        {PERF_RECORD_AUX, 0, sizeof record}, control->aux_head, machine.held.size, machine.flags};
+    for (size_t i = 0; i < machine.held.size; i++)
+        ring->packets[control->aux_head++ % ring->packets_size] = machine.held.data[i];
+    memcpy((uint8_t *)control + getpagesize() + control->data_head, &record, sizeof record);
+    control->data_head += sizeof record;
+    machine.held.size = 0;
+    return 0;
+}
+
+static bool find_unit(const char *override)
+{
+    struct error err;
+    machine.override = override;
+    return trace_unit_find("etm", &machine.unit, &err);
+}
+
+/* With the ring about to wrap around. */
+static int open_ring(UNUSED void **state)
+{
+    struct error err;
+    if (!find_unit(NULL) || !aux_ring_open(&machine.ring, &machine.unit, 1, &err))
+        return -1;
+    machine.ring.control->aux_head = machine.ring.control->aux_tail =
+        machine.ring.packets_size - 32;
+    return 0;
+}
+
+static int close_ring(UNUSED void **state)
+{
+    aux_ring_close(&machine.ring);
+    return 0;
+}
+
+static bool deliver(const void *bytes, size_t size, uint64_t flags, struct buffer *out)
+{
+    machine.held = (struct span){bytes, size};
+    machine.flags = flags;
+    return aux_ring_flush(&machine.ring, out, true);
+}
+
+static size_t read_sample(const char *name, void *out, size_t size)
+{
+    char path[4096];
+    const char *shared = getenv("YORE_SHARED");
+    snprintf(path, sizeof path, "%s/traces/etm-cc1/%s", shared ? shared : "../shared", name);
+    SCOPED(fd_close) int fd = openat(AT_FDCWD, path, O_RDONLY);
+    if (fd < 0) {
+        print_message("there is no %s\n", path);
+        skip();
+    }
+    return (size_t)read(fd, out, size);
+}
+
+static void capture_cc1(struct buffer *packets)
+{
+    static const struct {
+        const char *name;
+        vaddr address;
+    } dumps[] = {{"cc1.init_dump.bin", CODE_START},
+                 {"cc1.text_dump.bin", 0x400200},
+                 {"cc1__libc_freeres_fn_dump.bin", 0x5ce9c0},
+                 {"cc1__libc_thread_freeres_fn_dump.bin", 0x5cf610},
+                 {"cc1.fini_dump.bin", 0x5cf700}};
+    for (size_t i = 0; i < COUNT_OF(dumps); i++) {
+        size_t offset = dumps[i].address - CODE_START;
+        read_sample(dumps[i].name, machine.code + offset, sizeof machine.code - offset);
+    }
+    static uint8_t frames[1 << 20];
+    const size_t piece = sizeof frames / 16;
+    assert_int_equal(read_sample("cstrace.bin", frames, sizeof frames), sizeof frames);
+    for (size_t at = 0; at < sizeof frames; at += piece)
+        assert_true(deliver(frames + at, piece, 0, packets));
+    /* This trace was made without cycle counts and time stamps. */
+    machine.unit.format.etm.configr = 0;
+}
+
+static size_t read_code(UNUSED void *context, vaddr address, void *out, size_t size)
+{
+    if (address - CODE_START >= sizeof machine.code)
+        return 0;
+    size = min_u64(size, sizeof machine.code - (address - CODE_START));
+    memcpy(out, machine.code + (address - CODE_START), size);
+    return size;
+}
+
+static bool count_instructions(void *total, const struct flow_item *item)
+{
+    assert_int_not_equal(item->kind, FLOW_GAP);
+    *(uint64_t *)total += item->kind == FLOW_RANGE ? item->count : 0;
+    return true;
+}
+
+static void the_event_is_set_up_as_sysfs_says(UNUSED void **state)
+{
+    assert_true(find_unit(NULL));
+    assert_int_equal(machine.attr.type, 9);
+    assert_int_equal(machine.attr.config, 1 << 12 | 1 << 28);
+    assert_int_equal(machine.attr.config2, 0);
+    assert_int_equal(machine.unit.cpu_count, 3);
+    assert_int_equal(machine.unit.cpus[2].traceidr, 0x14);
+    assert_int_equal(machine.unit.cpus[0].idr[1], 0x4100f403);
+    assert_true(machine.unit.shared_sink);
+    assert_true(find_unit("sinks/trbe0=0x1234"));
+    assert_false(machine.unit.shared_sink);
+    assert_true(find_unit("cpu0/ts_source=-1"));
+    assert_int_equal(machine.attr.config, 1 << 12);
+    assert_false(find_unit("cpu0/trcidr/trcidr8=0x20"));
+}
+
+static void a_real_trace_comes_through_the_ring_whole(UNUSED void **state)
+{
+    SCOPED(buffer_deinit) struct buffer packets = {0};
+    capture_cc1(&packets);
+    uint64_t total = 0;
+    struct trace_part part = {buffer_span(&packets), 0, packets.size};
+    struct trace_client client = {
+        .read_code = read_code, .item = count_instructions, .context = &total};
+    struct error err;
+    assert_true(trace_decode(&machine.unit.format, &part, &client, &err));
+    assert_int_equal(total, CC1_INSTRUCTIONS);
+}
+
+static void raw_data_is_kept_and_what_follows_a_loss_is_not(UNUSED void **state)
+{
+    static const char raw[] = "what a trace buffer extension writes has no frames";
+    SCOPED(buffer_deinit) struct buffer packets = {0};
+    assert_true(deliver(raw, sizeof raw, RAW, &packets));
+    assert_false(deliver(raw, sizeof raw, RAW | PERF_AUX_FLAG_TRUNCATED, &packets));
+    assert_int_equal(packets.size, sizeof raw);
+    assert_memory_equal(packets.data, raw, sizeof raw);
+}
+
+#define SYNC 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80, 0x01, 0x00
+#define ADDRESS(offset) ((CODE_START + (offset)) >> 2) & 0x7f, (CODE_START >> 9) & 0x7f, 0x40, 0
+#define TRACE_ON(offset) 0x04, 0x85, ADDRESS(offset), 0, 0, 0, 0, 0x30
+#define TARGET(offset) 0x9a, ADDRESS(offset)
+#define TAKEN 0xf7
+#define NOT_TAKEN 0xf6
+#define STAMP(ticks) 0x02, (ticks)
+#define SYSCALL(offset) 0x06, 0x05, TARGET(offset)
+#define OVERFLOW 0x00, 0x05
+
+static struct trace_follower *follow(const uint8_t *packets, size_t size)
+{
+    static const uint32_t code[] = {
+        0x54000040, /*  0: b.eq 8 */
+        0xd4000001, /*  4: svc #0 */
+        0xd65f03c0, /*  8: ret */
+        0x88027c01, /* 12: stxr w2, w1, [x0] */
+        0x35ffffe2, /* 16: cbnz w2, 12 */
+        0xd65f03c0, /* 20: ret */
+    };
+    memcpy(machine.code, code, sizeof code);
+    struct trace_follower *follower;
+    struct error err;
+    assert_true(find_unit(NULL));
+    assert_true(trace_follower_create(&machine.unit.format, (struct span){packets, size}, 0,
+                                      &follower, &err));
+    follower->read_code = read_code;
+    return follower;
+}
+
+static enum trace_answer ask(struct trace_follower *follower, vaddr offset, bool conditional)
+{
+    vaddr target;
+    follower->branch_end = CODE_START + offset + 4;
+    return follower->ops->branch(follower, conditional, &target);
+}
+
+static void the_follower_answers_and_dates_each_branch(UNUSED void **state)
+{
+    const uint8_t packets[] = {SYNC,  TRACE_ON(0), STAMP(5),  NOT_TAKEN, SYSCALL(8),
+                               SYNC,  TRACE_ON(8), STAMP(9),  TAKEN,     TARGET(0),
+                               TAKEN, TAKEN,       TARGET(4), SYSCALL(8)};
+    struct trace_follower *follower = follow(packets, sizeof packets);
+    assert_int_equal(ask(follower, 0, true), TRACE_NOT_TAKEN);
+    follower->ops->leave(follower);
+    assert_int_equal(follower->ticks, 5);
+    follower->ops->resume(follower);
+    assert_int_equal(follower->ticks, 9);
+    vaddr target = 0;
+    follower->branch_end = CODE_START + 12;
+    assert_int_equal(follower->ops->branch(follower, false, &target), TRACE_TARGET);
+    assert_int_equal(target, CODE_START);
+    assert_int_equal(ask(follower, 0, true), TRACE_TAKEN);
+    assert_int_equal(ask(follower, 0, true), TRACE_OTHER_KIND);
+    follower->branch_end = 0;
+    assert_int_equal(follower->ops->branch(follower, true, &target), TRACE_ENDED);
+    follower->ops->destroy(follower);
+}
+
+static void what_the_trace_cannot_witness_is_a_gap(UNUSED void **state)
+{
+    const uint8_t retry[] = {SYNC, TRACE_ON(12), TAKEN, NOT_TAKEN, TAKEN, TARGET(0)};
+    const uint8_t untraced[] = {SYNC, TRACE_ON(4), SYSCALL(8), SYNC, TRACE_ON(0), TAKEN, TAKEN};
+    const uint8_t overflow[] = {SYNC, TRACE_ON(4), OVERFLOW, SYNC, TRACE_ON(0), TAKEN, TAKEN};
+    const struct span cases[] = {
+        {retry, sizeof retry}, {untraced, sizeof untraced}, {overflow, sizeof overflow}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct trace_follower *follower = follow(cases[i].data, cases[i].size);
+        assert_int_equal(ask(follower, 16, true), TRACE_LOST);
+        follower->ops->destroy(follower);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_event_is_set_up_as_sysfs_says),
+        cmocka_unit_test_setup_teardown(a_real_trace_comes_through_the_ring_whole, open_ring,
+                                        close_ring),
+        cmocka_unit_test_setup_teardown(raw_data_is_kept_and_what_follows_a_loss_is_not, open_ring,
+                                        close_ring),
+        cmocka_unit_test(the_follower_answers_and_dates_each_branch),
+        cmocka_unit_test(what_the_trace_cannot_witness_is_a_gap),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
