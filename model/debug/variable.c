@@ -148,18 +148,17 @@ static void read_described(const struct machine *machine, const struct variable 
     vaddr address = frame_address(machine->frame) - variable->module->bias;
     struct program program = location_at(variable->locations, variable->function ? address : 0);
     value_set_state(out, variable->type, VALUE_KNOWN);
+    bool whole = program.count == 0 || program.operations[program.count - 1].code != DW_OP_piece;
     if (variable->locations.count == 0)
         read_constant(variable, out);
     else if (range_contains(variable->prologue, address))
         out->state = VALUE_ABSENT;
-    else if (awaits_its_store(machine, variable, address))
+    else if (awaits_its_store(machine, variable, address) || !(whole || pieces_are_simple(program)))
         out->state = VALUE_OPTIMIZED_OUT;
-    else if (program.count == 0 || program.operations[program.count - 1].code != DW_OP_piece)
+    else if (whole)
         read_piece(machine, program, variable->type, out);
-    else if (pieces_are_simple(program))
-        read_pieces(machine, program, out);
     else
-        out->state = VALUE_OPTIMIZED_OUT;
+        read_pieces(machine, program, out);
 }
 
 void variable_read(const struct machine *machine, const struct variable *variable,
