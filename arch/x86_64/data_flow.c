@@ -337,6 +337,38 @@ static bool has_immediate(const struct decoded *decoded)
     return false;
 }
 
+/* `or $-1` and `and $0` are short ways to store a constant. */
+static bool overrides_destination(const struct decoded *decoded)
+{
+    const ZydisDecodedOperand *source = &decoded->operands[1];
+    ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
+    if ((mnemonic != ZYDIS_MNEMONIC_OR && mnemonic != ZYDIS_MNEMONIC_AND) ||
+        source->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return false;
+    uint64_t mask = UINT64_MAX >> (64 - decoded->operands[0].size);
+    return (source->imm.value.u & mask) == (mnemonic == ZYDIS_MNEMONIC_OR ? mask : 0);
+}
+
+/* Some instructions read another operand only in name: a scalar conversion or root keeps the upper
+ * lanes of one, and `sbb %eax, %eax` spreads the carry. Empty for all others. */
+static struct storage sole_input(const struct decoded *decoded)
+{
+    static const char *const parts[] = {"si2s", "ss2sd", "sd2ss", "sqrts", "rounds", "rcpss"};
+    const ZydisDecodedOperand *operands = decoded->operands;
+    if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_SBB &&
+        operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        operands[0].reg.value == operands[1].reg.value)
+        return register_storage(ZYDIS_REGISTER_RFLAGS);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (!mnemonic_has(decoded, parts[i]))
+            continue;
+        const ZydisDecodedOperand *last = &operands[decoded->instruction.operand_count_visible - 1];
+        return operand_storage(decoded, last - (last->type == ZYDIS_OPERAND_TYPE_IMMEDIATE));
+    }
+    return (struct storage){0};
+}
+
 static struct derivation derive(struct span code, const struct registers *before,
                                 struct storage wanted)
 {
@@ -350,7 +382,10 @@ static struct derivation derive(struct span code, const struct registers *before
     struct storage destination = written_storage(&decoded, operand);
     struct derivation out = {.kind = DERIVED_COMPUTED,
                              .written = storage_overlap(destination, wanted)};
-    if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_XCHG)
+    struct storage sole = sole_input(&decoded);
+    if (sole.size)
+        derivation_add_input(&out, sole);
+    else if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_XCHG)
         derivation_add_input(
             &out, operand_storage(&decoded, &decoded.operands[operand == decoded.operands]));
     else
@@ -362,7 +397,8 @@ static struct derivation derive(struct span code, const struct registers *before
         out.kind = DERIVED_OUTSIDE;
     else if (is_address_of_something(&decoded, &out))
         out.kind = DERIVED_ADDRESS;
-    else if (cancels_itself(&decoded) || (out.input_count == 0 && has_immediate(&decoded)))
+    else if (cancels_itself(&decoded) || overrides_destination(&decoded) ||
+             (out.input_count == 0 && has_immediate(&decoded)))
         out.kind = DERIVED_CONSTANT;
     else if (out.input_count == 1 && copies_in_order(&decoded))
         derivation_narrow_copy(destination, &out);

@@ -83,9 +83,12 @@ static bool end_in_syscall(struct walk *walk, const struct branch *branch)
                                           : NULL;
     const char *name = info ? info->name : "a syscall";
     char note[sizeof link.note];
-    if (!branch->storage.in_memory) {
+    bool maps = info && (info->traits & SYSCALL_RETURNS_ADDRESS);
+    if (!branch->storage.in_memory && maps && (long)branch->value > 0) {
+        snprintf(note, sizeof note, "%s returned 0x%lx", name, branch->value);
+    } else if (!branch->storage.in_memory) {
         snprintf(note, sizeof note, "%s returned %ld", name, (long)branch->value);
-    } else if (info && (info->traits & SYSCALL_RETURNS_ADDRESS)) {
+    } else if (maps) {
         link.kind = LINK_INITIAL;
         snprintf(note, sizeof note, "0x%lx was never written after %s mapped it", branch->value,
                  name);

@@ -1,5 +1,6 @@
 """`crash` and `origin` name the line that is to blame, and cores open in plain GDB."""
 
+import platform
 import re
 import signal
 
@@ -192,6 +193,16 @@ def test_origin_follows_any_value_at_any_instant(crashed):
     assert yore("origin", recording, "limit", "--json").rows[-1]["kind"] == "initial"
     assert "no register or memory" in yore("origin", recording, "limit + 1", status=2).stderr
     assert "<unreadable>" in yore("origin", recording, "item->next", status=2).stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is x86-64 assembly")
+@pytest.mark.parametrize("name, uses_source",
+                         [("converted", True), ("borrowed", True), ("filled", False)])
+def test_origin_does_not_blame_a_register_that_is_read_only_in_name(record_once, name, uses_source):
+    rows = yore("origin", record_once(build("bystanders")), name, "--at", "end", "--json").rows
+    assert line_of("bystanders.c", "/* bystander */") not in lines(rows)
+    assert (line_of("bystanders.c", "/* source */") in lines(rows)) == uses_source
+    assert rows[-1]["kind"] == "constant"
 
 
 def test_origin_of_a_dangling_pointer_names_the_free(crashed):
