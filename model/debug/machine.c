@@ -98,7 +98,7 @@ bool machine_base_shift(const struct machine *machine, uint64_t number, int64_t 
     uint64_t sp = machine->frame->view->arch->abi->sp;
     *shift = 0;
     if (number != sp)
-        return true;
+        return register_can_be_base(machine->frame, number);
     struct binary *binary = machine->module->binary;
     vaddr body = function_prologue_end(machine->function);
     const struct cfi_row *now = frame_cfi_row(machine->frame);
@@ -118,6 +118,19 @@ bool machine_base_shift(const struct machine *machine, uint64_t number, int64_t 
     return true;
 }
 
+/* In the prologue, the value that the frame pointer is about to get. */
+static bool coming_frame_pointer(const struct machine *machine, uint64_t number, vaddr *out)
+{
+    vaddr body = function_prologue_end(machine->function);
+    const struct cfi_row *settled = binary_cfi_row(machine->module->binary, body);
+    if (frame_address(machine->frame) - machine->module->bias >= body || !settled ||
+        settled->cfa.kind != CFI_IN_REGISTER || settled->cfa.source != number ||
+        !frame_cfa(machine->frame, out))
+        return false;
+    *out -= (uint64_t)settled->cfa.offset;
+    return true;
+}
+
 static uint64_t frame_base(struct run *run)
 {
     struct machine inner = *run->machine;
@@ -129,10 +142,14 @@ static uint64_t frame_base(struct run *run)
         give_up(run, base.state);
     if (base.kind != PIECE_REGISTER)
         return base.word;
-    int64_t shift = 0;
-    if (!register_can_be_base(inner.frame, base.word))
-        give_up(run, VALUE_ABSENT);
-    else if (!machine_base_shift(&inner, base.word, &shift))
+    if (!register_can_be_base(inner.frame, base.word)) {
+        vaddr coming = 0;
+        if (!coming_frame_pointer(&inner, base.word, &coming))
+            give_up(run, VALUE_ABSENT);
+        return coming;
+    }
+    int64_t shift;
+    if (!machine_base_shift(&inner, base.word, &shift))
         give_up(run, VALUE_OPTIMIZED_OUT);
     return register_word(run, base.word) + (uint64_t)shift;
 }

@@ -76,7 +76,7 @@ static bool tell_recursion(const struct step *step, const struct map *counts, st
             return false;
     } while (frame_unwind(&frame));
     return !first_after || chain_add(chain, link_to(step, &first_after->place), err,
-                                     "this call began the recursion");
+                                     "this call led to the recursion");
 }
 
 bool crash_explain_overflow(const struct step *step, struct crash *crash, struct error *err)

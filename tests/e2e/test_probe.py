@@ -50,9 +50,10 @@ def test_entries_have_the_typed_arguments_that_the_program_logged(probed):
     assert {row["tid"] for row in rows} == {probed.info()["processes"][0]["pid"]}
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_arguments_on_the_stack_are_right_or_unavailable_before_the_prologue(compiler, tmp_path):
-    recording = record(build("passed", "-O2", compiler=compiler), into=tmp_path)
+@pytest.mark.parametrize("how", [("gcc",), ("clang",), ("clang", "-fno-omit-frame-pointer")],
+                         ids="".join)
+def test_arguments_on_the_stack_are_right_or_unavailable_before_the_prologue(how, tmp_path):
+    recording = record(build("passed", "-O2", *how[1:], compiler=how[0]), into=tmp_path)
     passed = [last for last, in logged(recording, "last")]
     assert [row["args"]["last"] for row in probe(recording, "many")] == passed
     assert len(probe(recording, "many", "--if", "last > 101")) == 2
