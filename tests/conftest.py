@@ -6,9 +6,11 @@ import os
 import pwd
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 
 import pytest
 
@@ -98,6 +100,16 @@ def private_folders(request, tmp_path, monkeypatch):
     yield
     if not request.node.has_failed:
         shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """Fails a test that waits for ever outside harness.run, as for a line that never comes."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+        signal.setitimer(signal.ITIMER_REAL, 3 * harness.TIMEOUT)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 @pytest.fixture
