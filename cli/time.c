@@ -76,6 +76,9 @@ static bool run(struct invocation *call, struct error *err)
     struct stretch_measure measure;
     if (!stretch_measure(subject.target, stretch, call->tid, &measure, err))
         return false;
+    if (call->tid && !measure.totals.instructions)
+        output_message("thread %d does not run there; `yore flow --summary` lists those that do",
+                       call->tid);
     (call->json ? print_json : print_text)(stretch, &measure);
     return true;
 }

@@ -73,6 +73,7 @@ def test_bad_stretches_and_threads_are_refused(recording):
     assert "earlier point first" in yore("time", recording, "end", "0:5", status=2).stderr
     assert "no segment" in yore("time", recording, "start", "999:1", status=2).stderr
     assert "does not run" in yore("flow", recording, "--tid", "1", status=2).stderr
+    assert "does not run" in yore("time", recording, "start", "end", "--tid", "1").stderr
 
 
 @pytest.mark.stub("on")
