@@ -9,7 +9,7 @@ from harness import ROOT, Recording, gdb_values, run
 KEPT = ROOT / "tests" / "recordings"
 
 
-@pytest.mark.parametrize("archive", sorted(KEPT.glob("*.tar.gz")), ids=lambda path: path.name)
+@pytest.mark.parametrize("archive", sorted(KEPT.glob("format-*")), ids=lambda path: path.name)
 def test_a_released_format_opens_and_verifies(archive):
     run("tar", "-xzf", archive)
     recording = Recording(Path("run"), None)
