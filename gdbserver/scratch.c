@@ -7,6 +7,7 @@
  */
 #include "gdbserver/session.h"
 
+#include "gdbserver/unflushed.h"
 #include "model/abi.h"
 
 #define ASSIGNMENTS_MAX 65536
@@ -35,6 +36,7 @@ void scratch_forget(struct session *session)
     VEC_EACH (write, &scratch->assignments)
         buffer_deinit(&write->bytes);
     vec_deinit(&scratch->assignments);
+    buffer_deinit(&scratch->unflushed);
     *scratch = (struct scratch){.client_discards = scratch->client_discards};
 }
 
@@ -121,8 +123,10 @@ enum scratch_outcome scratch_before_motion(struct session *session, enum directi
     if (displaced && direction == FORWARD) {
         struct range frame = {arch_sp(arch, &now), arch_sp(arch, &scratch->recorded)};
         if (!scratch->calling && range_size(frame) &&
-            arch_pc(arch, &now) != arch_pc(arch, &scratch->recorded))
+            arch_pc(arch, &now) != arch_pc(arch, &scratch->recorded)) {
             begin_call(scratch, &now, (struct range){frame.start, frame.end - arch->abi->red_zone});
+            unflushed_note(session, &scratch->unflushed);
+        }
         if (scratch->calling)
             return SCRATCH_RUNS;
     }
@@ -157,9 +161,11 @@ void scratch_after_motion(struct session *session)
     struct scratch *scratch = &session->scratch;
     const struct arch *arch = session_view(session)->arch;
     struct registers now;
-    if (scratch->needed || !read_registers(session, scratch->tid, &now) ||
-        arch_sp(arch, &now) < arch_sp(arch, &scratch->before_call) + arch->abi->call_pushes ||
-        !returned_pointer(session, &now))
+    if (!read_registers(session, scratch->tid, &now) ||
+        arch_sp(arch, &now) < arch_sp(arch, &scratch->before_call) + arch->abi->call_pushes)
+        return;
+    unflushed_print(session, &scratch->unflushed);
+    if (scratch->needed || !returned_pointer(session, &now))
         return;
     scratch->needed = true;
     if (!scratch->client_discards)

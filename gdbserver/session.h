@@ -60,6 +60,7 @@ struct scratch {
     int32_t tid;               /* whose registers were written last, or 0 */
     struct registers recorded; /* of that thread */
     struct registers before_call; /* its registers when the last call began */
+    struct buffer unflushed;      /* what stdout held then */
     VEC(struct memory_write) assignments;
 };
 

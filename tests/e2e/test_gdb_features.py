@@ -45,6 +45,16 @@ def test_a_called_function_prints_and_has_no_other_effect(crash):
     assert not os.path.exists("made-by-a-call")
 
 
+@pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
+def test_what_a_call_leaves_in_the_buffer_of_stdout_is_shown(record, flags):
+    parts = sections(record(build("debugger/buffered.c", *flags)).gdb(
+        "break main", "continue", MARK, "call count(2)", "next", MARK, "call count(3)", MARK,
+        "call count(0)", MARK, "call count(3000)", MARK))
+    assert "0,1," in parts[0]
+    assert [part.strip() for part in parts[1:3]] == ["0,1,2,", ""]
+    assert parts[3].strip().removeprefix("pending") == "".join(f"{i}," for i in range(3000))
+
+
 def test_a_stock_gdb_calls_functions_and_is_told_when_it_sees_the_copy(crash):
     output = stock_gdb(piped(crash), "p bump()", "p counter", MARK, "p describe(5)", "p counter",
                        "monitor discard", "p counter")
