@@ -5,6 +5,7 @@
 #include "model/scope.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -26,7 +27,12 @@ static bool export_path(const char *variable, const char *path, struct error *er
     return true;
 }
 
-static void put_connection(const struct debugger_launch *launch, bool local, struct buffer *script)
+/*
+ * GDB gives the server a pipe for its standard error, and polls that once for each byte of the
+ * protocol until it is closed. So the server writes to `messages`, a copy of GDB's own.
+ */
+static void put_connection(const struct debugger_launch *launch, bool local, int messages,
+                           struct buffer *script)
 {
     buffer_printf(script, "define %s\nset sysroot %s\n",
                   local ? "yore-connect-local" : "yore-connect", local ? "" : "target:");
@@ -34,6 +40,8 @@ static void put_connection(const struct debugger_launch *launch, bool local, str
                   "target extended-remote | exec \"$YORE_PROGRAM\" serve \"$YORE_RECORDING\" "
                   "--stdio --quiet %s --at " POSITION_FORMAT,
                   local ? "--local-libraries" : "", POSITION_ARGS(launch->at));
+    if (messages >= 0)
+        buffer_printf(script, " --messages %d", messages);
     if (launch->pid)
         buffer_printf(script, " --pid %d", launch->pid);
     if (launch->jobs)
@@ -42,7 +50,7 @@ static void put_connection(const struct debugger_launch *launch, bool local, str
 }
 
 /* Returns a descriptor that GDB inherits, or -1. */
-static int write_script(const struct debugger_launch *launch, int sources)
+static int write_script(const struct debugger_launch *launch, int sources, int messages)
 {
     SCOPED(buffer_deinit) struct buffer script = {0};
     buffer_printf(&script, "%s", debugger_commands);
@@ -50,8 +58,8 @@ static int write_script(const struct debugger_launch *launch, int sources)
         buffer_printf(&script,
                       "set substitute-path / /proc/self/fd/%d\ndirectory /proc/self/fd/%d\n",
                       sources, sources);
-    put_connection(launch, false, &script);
-    put_connection(launch, true, &script);
+    put_connection(launch, false, messages, &script);
+    put_connection(launch, true, messages, &script);
     buffer_printf(&script, "set $_yore_loader_is_local = %d\n", launch->loader_is_local);
     /* Last, because a GDB without Python stops reading here. */
     buffer_printf(&script, "python\n%s\nend\n", debugger_python);
@@ -85,7 +93,8 @@ bool debugger_exec(const struct debugger_launch *launch, struct error *err)
         !export_path("YORE_PROGRAM", "/proc/self/exe", err) ||
         !export_path("YORE_RECORDING", recording_path(launch->recording), err))
         return false;
-    SCOPED(fd_close) int script = write_script(launch, sources);
+    SCOPED(fd_close) int messages = fcntl(STDERR_FILENO, F_DUPFD, STDERR_FILENO + 1);
+    SCOPED(fd_close) int script = write_script(launch, sources, messages);
     if (script < 0)
         return error_from_errno(err, "cannot prepare the commands for GDB");
     char source[64];

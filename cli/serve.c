@@ -14,6 +14,7 @@ struct serve_options {
     const char *socket;
     bool local_libraries;
     bool quiet;
+    struct optional_number messages;
 };
 
 static const struct monitor_command *monitor_commands[16];
@@ -101,6 +102,9 @@ static bool run_serve(struct invocation *call, struct error *err)
     if (options->stdio + options->port.given + (options->socket != NULL) != 1)
         return error_set(err, "say where to serve, with one of --stdio, --port and --socket");
     signal(SIGPIPE, SIG_IGN);
+    if (options->messages.given && dup2((int)options->messages.value, STDERR_FILENO) < 0)
+        return error_from_errno(err, "cannot write messages to descriptor %d",
+                                (int)options->messages.value);
 
     SCOPED(subject_deinit) struct subject subject = {0};
     if (!subject_init_at(&subject, call, err))
@@ -147,6 +151,8 @@ static const struct command serve_command = {
              NULL, "for a GDB with no sysroot: let it read unchanged system libraries here", 0},
             {"quiet", 'q', OPTION_FLAG, offsetof(struct serve_options, quiet), NULL,
              "say nothing about the recording on opening it", 0},
+            {"messages", 0, OPTION_NUMBER, offsetof(struct serve_options, messages), "FD",
+             "write messages to this descriptor, and close standard error", INT32_MAX},
             {0},
         },
     .options_size = sizeof(struct serve_options),

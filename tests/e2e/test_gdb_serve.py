@@ -60,6 +60,18 @@ def test_the_server_stays_for_the_acknowledgement_of_its_last_reply(crash, farew
         assert remote.connection.recv(1) == b""
 
 
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="the kernel counts no reads")
+def test_gdb_does_not_make_a_syscall_for_each_byte_of_memory(crash):
+    count = "python print(open('/proc/self/io').read())"
+    output = crash.gdb(count, "dump value dumped copy", count)
+    before, after = map(int, re.findall(r"syscr: (\d+)", output))
+    assert after - before < Path("dumped").stat().st_size / 4
+
+
+def test_the_servers_messages_reach_the_user_of_replay(crash):
+    assert 'yore: ignoring the packet "mzz"' in crash.gdb("maintenance packet mzz")
+
+
 def test_tcp_is_on_loopback_and_each_client_starts_afresh(crash):
     with listening(crash, "--port", "0") as (_, address):
         port = int(address.split(":")[1])
