@@ -44,6 +44,10 @@ def leave_root():
 
 
 def pytest_configure(config):
+    # A shell starts its background jobs with these ignored, and every program would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     if hasattr(config, "workerinput"):
         return
     if os.geteuid() == 0 and not os.environ.get("YORE_TEST_AS_ROOT"):
