@@ -9,13 +9,14 @@
  */
 #pragma once
 
+/* The code and the rules are one mapping and the rest another, so both are whole 16K pages. */
 #define STUB_CODE 0x70000000
 #define STUB_RULES (STUB_CODE + 0x2000)
 #define STUB_AREA (STUB_CODE + 0x4000)
 #define STUB_LOG (STUB_CODE + 0x5000)
 /* Syscalls stop here, so that there is room for instructions, which have no other way in. */
 #define STUB_LOG_SYSCALL_BYTES 0x60000
-#define STUB_LOG_BYTES 0x180000
+#define STUB_LOG_BYTES 0x17f000
 #define STUB_END (STUB_LOG + STUB_LOG_BYTES)
 
 /* How far the stub has got with the site that it serves. */
@@ -117,6 +118,7 @@ static inline uint64_t stub_padded(uint64_t size)
     return (size + 7) & ~UINT64_C(7);
 }
 
+_Static_assert((STUB_AREA | STUB_END) % 0x4000 == 0, "the mappings must be whole pages");
 _Static_assert(sizeof(struct stub_rules) <= STUB_AREA - STUB_RULES, "the rules must fit");
 _Static_assert(STUB_AREA + offsetof(struct stub_area, phase) == STUB_AREA_PHASE, "");
 _Static_assert(STUB_AREA + offsetof(struct stub_area, result) == STUB_AREA_RESULT, "");

@@ -9,19 +9,19 @@
 #define CPUID_XSAVE_LEAF 0xd
 #define CPUID_COMPONENT_ALIGNED 2
 
-extern const uint8_t x86_stub_image[];
-extern const uint8_t x86_stub_image_end[];
+extern const uint8_t stub_image[];
+extern const uint8_t stub_image_end[];
 
 _Static_assert(sizeof(struct x86_xsave_layout) <= sizeof((struct stub_rules){0}.private_words), "");
 
 struct span stub_code_image(void)
 {
-    return (struct span){x86_stub_image, (uintptr_t)x86_stub_image_end - (uintptr_t)x86_stub_image};
+    return (struct span){stub_image, (uintptr_t)stub_image_end - (uintptr_t)stub_image};
 }
 
 static const struct x86_stub_header *header(void)
 {
-    return (const void *)x86_stub_image;
+    return (const void *)stub_image;
 }
 
 static const struct x86_xsave_layout *xsave_layout(void)

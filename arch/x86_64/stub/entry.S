@@ -33,7 +33,7 @@ entry:
 frame_whole:
         cld
         mov %rsp, %rdi
-        call stub_serve
+        call stub_visit
         .irp register, rcx, rbx, rbp, r12, r13, r14, r15, r11, rax, rdi, rsi, rdx, r10, r8, r9
         pop %\register
         .endr

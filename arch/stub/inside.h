@@ -1,7 +1,14 @@
 /* The part of yore that runs inside the recorded program: no libc, and no vector registers. */
 #pragma once
 
-#include "arch/x86_64/stub/layout.h"
+#include "arch/stub_area.h"
+
+/* Each defines stub_copy. */
+#if defined(__x86_64__)
+#include "arch/x86_64/stub/machine.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64/stub/machine.h"
+#endif
 
 /* Here the program's addresses are our own. */
 static inline void *pointer_to(vaddr address)
@@ -32,7 +39,7 @@ static inline uint64_t stub_capacity(const struct syscall_write *write, const ui
     return write->bytes + min_u64(args[write->count], UINT32_MAX) * write->unit;
 }
 
-/* entry.S */
+/* The architecture's entry.S */
 
 /* Makes the program's own call, and moves on to STUB_RETURNED. */
 int64_t stub_make_call(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]);
@@ -47,4 +54,6 @@ const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_
 
 /* serve.c */
 
-void stub_serve(const struct x86_stub_frame *frame);
+/* Makes and logs the call whose instruction ends at `resume`, and leaves its result in the area.
+ * False if the call is left to the tracer. */
+bool stub_serve_syscall(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT], vaddr resume);

@@ -1,5 +1,6 @@
-/* Serves one visit of a patched site, and logs it. A fault in here would be the program's death. */
-#include "arch/x86_64/stub/inside.h"
+/* Makes the syscall of a patched site, and logs it. A fault in here would be the program's death.
+ */
+#include "arch/stub/log.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -7,52 +8,12 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-/* Shorter copies take less time than `rep movsb` needs to start. */
-#define LONG_COPY_BYTES 256
 #define SECTOR_BYTES 512
 
 #define TIMING_SHARE_NS (25 * NS_PER_US)
 #define TIMING_SAVINGS_NS (2000 * TIMING_SHARE_NS)
 /* One less than a prime, so that no loop has the same call timed every time. */
 #define UNTIMED_RUN 30
-
-static void copy(uint8_t *to, const uint8_t *from, size_t size)
-{
-    if (size >= LONG_COPY_BYTES) {
-        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-        return;
-    }
-    for (; size >= sizeof(uint64_t); size -= 8, to += 8, from += 8)
-        __builtin_memcpy(to, from, sizeof(uint64_t));
-    while (size--)
-        *to++ = *from++;
-}
-
-/* Each of these appends an item at `end`, and returns the new end. */
-
-static uint8_t *put_header(uint8_t *end, enum stub_item_kind kind, vaddr address, size_t size)
-{
-    *(struct stub_item *)end = (struct stub_item){kind, (uint32_t)size, address};
-    return end + sizeof(struct stub_item) + stub_padded(size);
-}
-
-static uint8_t *put_bytes(uint8_t *end, enum stub_item_kind kind, vaddr address, vaddr from,
-                          size_t size)
-{
-    copy(end + sizeof(struct stub_item), pointer_to(from), size);
-    return put_header(end, kind, address, size);
-}
-
-static uint8_t *log_end(void)
-{
-    return pointer_to(STUB_LOG + stub_area()->used);
-}
-
-static void commit(const uint8_t *end)
-{
-    uint64_t progress = (uint64_t)STUB_LOGGED << 32 | ((vaddr)end - STUB_LOG);
-    __atomic_store_n(&stub_area()->progress, progress, __ATOMIC_RELEASE);
-}
 
 static uint64_t now_ns(void)
 {
@@ -62,8 +23,8 @@ static uint64_t now_ns(void)
 }
 
 /*
- * rdtsc is trapped, so reading the clock takes a syscall, and two of them cost more than many a
- * call itself. Each timed call therefore uses up a share of the run's time, of which some can be
+ * The counter is trapped, so reading the clock takes a syscall, and two of them cost more than many
+ * a call itself. Each timed call therefore uses up a share of the run's time, of which some can be
  * saved. While none is left, only every so many calls are timed.
  */
 static uint64_t start_timing(struct stub_area *area)
@@ -202,69 +163,32 @@ static uint8_t *put_signal_mask(uint8_t *end)
     return put_header(end, ITEM_SIGNAL_MASK, mask, 0);
 }
 
-/* False if the call is left to the tracer. */
-static bool serve_syscall(const struct x86_stub_frame *frame)
+bool stub_serve_syscall(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT], vaddr resume)
 {
     struct stub_area *area = stub_area();
-    const uint64_t *args = frame->args;
     if (area->switches.syscalls_off || area->switches.skip_next) {
         area->switches.skip_next = false;
         return false;
     }
-    const struct stub_rule *rule = stub_admit(frame->rax, args);
+    const struct stub_rule *rule = stub_admit(number, args);
     if (!rule || area->used + room_needed(rule, args) > STUB_LOG_SYSCALL_BYTES)
         return false;
-    if (frame->rax == SYS_close && (uint32_t)args[0] < STUB_DESCRIPTORS)
+    if (number == SYS_close && (uint32_t)args[0] < STUB_DESCRIPTORS)
         area->descriptors[(uint32_t)args[0]] = DESCRIPTOR_UNKNOWN;
 
     area->started_ns = start_timing(area);
-    int64_t result = stub_make_call(frame->rax, args);
+    int64_t result = stub_make_call(number, args);
     struct stub_syscall *call = (struct stub_syscall *)(log_end() + sizeof(struct stub_item));
     call->duration_ns = area->started_ns ? max_u64(now_ns() - area->started_ns, 1) : 0;
     call->started_ns = area->started_ns;
-    call->number = frame->rax;
+    call->number = number;
     call->result = result;
     for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
         call->args[i] = args[i];
 
-    uint8_t *end = put_header(log_end(), ITEM_SYSCALL, frame->slot->resume, sizeof *call);
-    if (frame->rax == SYS_rt_sigprocmask && args[1])
+    uint8_t *end = put_header(log_end(), ITEM_SYSCALL, resume, sizeof *call);
+    if (number == SYS_rt_sigprocmask && args[1])
         end = put_signal_mask(end);
     commit(put_strings(put_outputs(end, rule, args, result), rule, args, result));
     return true;
-}
-
-/* The slot has executed the instruction already. With a full log, replay has to do without. */
-static void serve_register_save(const struct x86_stub_frame *frame, vaddr stack)
-{
-    const struct x86_slot *slot = frame->slot;
-    const struct x86_xsave_layout *layout = (const void *)stub_rules()->private_words;
-    uint32_t size = x86_saved_size(layout, slot->kind, (uint32_t)frame->rax);
-    vaddr start = stack + (uint64_t)slot->displacement;
-
-    uint8_t *end = log_end();
-    if (stub_area()->used + 2 * sizeof(struct stub_item) + stub_padded(size) <= STUB_LOG_BYTES) {
-        end = put_header(end, ITEM_INSTRUCTION, slot->resume - SLOT_DISPLACED_BYTES, 0);
-        end = put_bytes(end, ITEM_WRITE, start, start, size);
-    }
-    commit(end);
-}
-
-void stub_serve(const struct x86_stub_frame *frame)
-{
-    struct x86_stub_variables *variables = (void *)stub_area()->private_words;
-    variables->exit_rax = frame->rax;
-    variables->exit_rcx = variables->saved_rcx;
-    variables->exit_r11 = frame->r11;
-    variables->exit_pc = frame->slot->resume;
-
-    if (frame->slot->kind != SLOT_SYSCALL) {
-        serve_register_save(frame, variables->saved_rsp);
-    } else if (serve_syscall(frame)) {
-        variables->exit_rax = (uint64_t)stub_area()->result;
-        variables->exit_rcx = frame->slot->resume;
-        variables->exit_r11 = frame->flags;
-    } else {
-        variables->exit_pc = (vaddr)&frame->slot->code[SLOT_TRACED_CALL];
-    }
 }

@@ -3,7 +3,7 @@
  * thread, so others would wait for their turn, and the interruption that ends a time slice would
  * cut a write short.
  */
-#include "arch/x86_64/stub/inside.h"
+#include "arch/stub/inside.h"
 
 #include <fcntl.h>
 #include <linux/major.h>
@@ -87,7 +87,8 @@ static bool stream_is_ready(const struct stub_rule *rule, const uint64_t *args)
     if (reads ? flags & (MSG_WAITALL | MSG_OOB) : !is_small(rule, args))
         return false;
     struct pollfd wanted = {.fd = (int)args[0], .events = reads ? POLLIN : POLLOUT};
-    return stub_ask_kernel(SYS_poll, (vaddr)&wanted, 1, 0, 0) == 1;
+    struct timespec no_wait = {0};
+    return stub_ask_kernel(SYS_ppoll, (vaddr)&wanted, 1, (vaddr)&no_wait, 0) == 1;
 }
 
 static bool moves_data_at_once(const struct stub_rule *rule, const uint64_t *args)
