@@ -25,6 +25,8 @@ struct trap_switch {
     uint64_t on;
     uint64_t off;
     bool survives_exec;
+    bool
+        suits_tracer; /* it is dear to flip at a task switch, and harmless to turn on at any time */
 };
 
 /* NULL past the last that this CPU needs. */

@@ -12,6 +12,7 @@
 #include "record/clone.h"
 #include "record/death.h"
 #include "record/image.h"
+#include "record/own_traps.h"
 #include "record/passive.h"
 #include "record/process.h"
 #include "record/procfs.h"
@@ -241,7 +242,9 @@ static uint64_t check_for_end(struct tracer *tracer)
 
 static void run_loop(struct tracer *tracer)
 {
+    own_traps_init(&tracer->cpu);
     for (;;) {
+        own_traps_restore();
         uint64_t deadline_ns = check_for_end(tracer);
         deadline_ns = min_u64(deadline_ns, schedule_run(tracer));
         process_sweep(tracer);

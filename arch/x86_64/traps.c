@@ -47,8 +47,9 @@ uint64_t native_auxv_value(uint64_t type, uint64_t value)
 const struct trap_switch *native_trap_switch(const struct cpu_info *cpu, size_t index)
 {
     static const struct trap_switch switches[] = {
-        {SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, PR_TSC_ENABLE, true},
-        {SYS_arch_prctl, ARCH_SET_CPUID, 0, 1, false},
+        {SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, PR_TSC_ENABLE, .survives_exec = true,
+         .suits_tracer = true},
+        {SYS_arch_prctl, ARCH_SET_CPUID, 0, 1, .suits_tracer = true},
     };
     size_t count = x86_cpuid_is_logged(cpu) ? COUNT_OF(switches) : 1;
     return index < count ? &switches[index] : NULL;

@@ -64,10 +64,10 @@ const struct trap_switch *native_trap_switch(UNUSED const struct cpu_info *cpu, 
 {
     /* Signing pointers is turned off, since replay has no keys. It stays off until exec: "off"
      * names no key, because pointers that were left unsigned would then fail their check. */
-    static const struct trap_switch signing = {SYS_prctl, PR_PAC_SET_ENABLED_KEYS, ADDRESS_KEYS, 0,
-                                               false};
+    static const struct trap_switch signing = {SYS_prctl, PR_PAC_SET_ENABLED_KEYS, ADDRESS_KEYS,
+                                               .off = 0};
     static const struct trap_switch counter = {SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, PR_TSC_ENABLE,
-                                               true};
+                                               .survives_exec = true};
     if (prctl(PR_PAC_GET_ENABLED_KEYS, 0, 0, 0, 0) >= 0 && index-- == 0)
         return &signing;
     int mode;
