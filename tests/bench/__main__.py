@@ -28,6 +28,8 @@ def parse_arguments():
     parser.add_argument("--runs", type=int, help="runs of each contender (default: 5)")
     parser.add_argument("--long", type=float, dest="long_seconds", metavar="SECONDS",
                         help="length of the long recording (default: 600)")
+    parser.add_argument("--keep", type=os.path.abspath, metavar="DIR",
+                        help="keep the long recordings there, and use those that it has")
     parser.add_argument("--quick", action="store_true",
                         help="one run on tiny inputs: shows that all works, and measures little")
     parser.add_argument("--peer", type=shlex.split, metavar="PATH",
@@ -71,6 +73,8 @@ def main():
     failed = False
     with tempfile.TemporaryDirectory(prefix="yore-bench-") as work:
         os.chdir(work)
+        bench.keep = bench.keep or work
+        os.makedirs(bench.keep, exist_ok=True)
         os.environ.update(YORE_TEST_SCRATCH=work, XDG_DATA_HOME=f"{work}/data",
                           XDG_CACHE_HOME=f"{work}/cache", DEBUGINFOD_URLS="")
         print(TABLE_LINE.format("row", "figure", "median", "spread", "at most"))

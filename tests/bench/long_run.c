@@ -3,7 +3,8 @@
  *
  * Computes for about SECONDS and crashes. The run ends with a stretch to search backwards through,
  * which begins with a write to a quiet page and one to a busy page and makes VISITS calls, and then
- * with one long call. Prints how long those two take together.
+ * with one long call. Prints the CPU time of those two together, and the share of a core that it
+ * had before them.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -20,10 +21,10 @@ struct page {
 struct page quiet, busy;
 static uint64_t state = 1;
 
-static double now(void)
+static double now(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
@@ -43,15 +44,15 @@ __attribute__((noipa)) static void visit(uint64_t number, uint64_t rounds)
     compute(rounds);
 }
 
-/* Returns the rounds done in a second. */
+/* Returns the rounds done in a second of CPU time, which other work on the machine leaves alone. */
 static double compute_for(double seconds)
 {
-    double start = now(), rounds = 0;
+    double start = now(CLOCK_MONOTONIC), cpu_start = now(CLOCK_THREAD_CPUTIME_ID), rounds = 0;
     do {
         compute(CHUNK);
         rounds += CHUNK;
-    } while (now() - start < seconds);
-    return rounds / (now() - start);
+    } while (now(CLOCK_MONOTONIC) - start < seconds);
+    return rounds / (now(CLOCK_THREAD_CPUTIME_ID) - cpu_start);
 }
 
 __attribute__((noipa, optimize("O0"))) static void finish(uint64_t rounds)
@@ -66,13 +67,13 @@ int main(int argc, char **argv)
         return 2;
     double stretch = strtod(argv[2], NULL), call = strtod(argv[4], NULL);
     uint64_t visits = strtoull(argv[3], NULL, 10);
-    double rate = compute_for(strtod(argv[1], NULL) - stretch - call);
+    double lead_in = strtod(argv[1], NULL) - stretch - call, rate = compute_for(lead_in);
 
-    double start = now();
+    double start = now(CLOCK_THREAD_CPUTIME_ID);
     quiet.watched = 1;
     busy.watched = 1;
     for (uint64_t number = 0; number < visits; number++)
         visit(number, (uint64_t)(rate * stretch) / visits);
-    dprintf(1, "%f\n", now() - start + call);
+    dprintf(1, "%f %f\n", now(CLOCK_THREAD_CPUTIME_ID) - start + call, start / lead_in);
     finish((uint64_t)(rate * call));
 }

@@ -104,7 +104,7 @@ def record_full_row(bench):
     """GDB's recorder stops at the C library's AVX code, so it gets a slice of the compute loop."""
     workload = bench.workloads.compute()
     program, millions = workload.argv
-    slice_millions = 0.02 * bench.workloads.scale
+    slice_millions = 0.002 * bench.workloads.scale
 
     def under_gdb(*commands):
         return [GDB, *gdb_arguments(["break strtod", "run", "finish", "break printf", *commands]),

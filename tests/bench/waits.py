@@ -1,14 +1,16 @@
 """How long the user waits in a long recording, and how that and memory grow with its length."""
 
 import functools
+import json
 import random
 import re
 import statistics
 import subprocess
+from pathlib import Path
 
 from harness import YORE, build, gdb_batch, run
 from measure import (Figure, PeakMemory, cold_cache, fresh, interleave, own_megabytes, ratios,
-                     timed)
+                     succeeds, timed)
 from remote import serve
 from workloads import HERE
 
@@ -20,15 +22,22 @@ FLAT = 1.5  # what counts as no growth, given the noise of small figures
 class LongRun:
     """A recording of long_run.c. Its last stretch is ten seconds long, where there is room."""
 
-    def __init__(self, length, scale):
-        self.path, self.length = fresh(f"long-{length}"), length
-        stretch, call = min(10 * scale, length / 2), min(scale, length / 4)
+    def __init__(self, length, scale, folder):
+        self.path, self.length = Path(folder, f"long-{length:g}-{scale:g}"), length
+        notes = self.path.with_name(self.path.name + ".json")
+        if not notes.exists() or not succeeds(YORE, "info", self.path):
+            notes.unlink(missing_ok=True)
+            notes.write_text(json.dumps(self.record(scale)))
+        self.stretch_seconds, self.core_share, self.recorder_megabytes = json.loads(
+            notes.read_text())
+
+    def record(self, scale):
+        stretch, call = min(10 * scale, self.length / 2), min(scale, self.length / 4)
         with PeakMemory() as memory:
-            output = run(YORE, "record", "-o", self.path, build(HERE / "long_run.c", "-O2"), length,
-                         stretch, int(VISITS * stretch / 10), call, status=KILLED_BY_SIGILL,
-                         timeout=None).stdout
-        self.stretch_seconds = float(output)
-        self.recorder_megabytes = memory.megabytes
+            output = run(YORE, "record", "-o", fresh(self.path), build(HERE / "long_run.c", "-O2"),
+                         self.length, stretch, int(VISITS * stretch / 10), call,
+                         status=KILLED_BY_SIGILL, timeout=None).stdout
+        return [*map(float, output.split()), memory.megabytes]
 
     def serve(self):
         return serve(self.path, stderr=subprocess.DEVNULL)
@@ -61,13 +70,12 @@ class LongRun:
         return float(re.search(r"^took (\S+)", output, re.MULTILINE)[1])
 
 
-@functools.cache
-def long_run(length, scale):
-    return LongRun(length, scale)
+def long_run(bench, length):
+    return LongRun(length, bench.workloads.scale, bench.keep)
 
 
 def longest(bench):
-    return long_run(bench.long_seconds, bench.workloads.scale)
+    return long_run(bench, bench.long_seconds)
 
 
 def repeat(bench, measure, *arguments):
@@ -76,14 +84,16 @@ def repeat(bench, measure, *arguments):
 
 def open_row(bench):
     recording = longest(bench)
+    # Well under 1, the machine was busy: segments then hold less work, and seeks look too quick.
+    yield Figure("share of a core when recorded", [recording.core_share], "x")
     yield Figure(f"crash of a {recording.length:g} s run",
                  repeat(bench, recording.seconds_to_open), "s", 0.5)
 
 
 def open_minute_row(bench):
     scale = bench.workloads.scale
-    times = interleave(bench.runs, minute=long_run(60 * scale, scale).seconds_to_open,
-                       second=long_run(scale, scale).seconds_to_open)
+    times = interleave(bench.runs, minute=long_run(bench, 60 * scale).seconds_to_open,
+                       second=long_run(bench, scale).seconds_to_open)
     yield Figure(f"end of a {60 * scale:g} s run", times["minute"], "s", 1)
     yield Figure(f"against a {scale:g} s run", ratios(times["minute"], times["second"]), "x", 2)
 
@@ -127,7 +137,7 @@ def search_row(name, preparation, arrival, bench):
 
 
 def growth_row(bench):
-    long, short = longest(bench), long_run(bench.long_seconds / 10, bench.workloads.scale)
+    long, short = longest(bench), long_run(bench, bench.long_seconds / 10)
     for name, unit, target, measure in [
         ("recorder memory", "MB", FLAT, lambda recording: recording.recorder_megabytes),
         ("server memory", "MB", FLAT, LongRun.server_megabytes),
