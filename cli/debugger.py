@@ -48,6 +48,36 @@ class YoreCalls:
             gdb.execute("yore-discard")
 
 
+class YoreLook(gdb.Command):
+    """Have GDB ask which memory a bare trace determines here, and call the rest unavailable."""
+
+    def __init__(self) -> None:
+        super().__init__("yore-look", gdb.COMMAND_OBSCURE)
+        self.look()
+        # This does nothing, but is refused wherever a resumption would be.
+        if not self.attempt("queue-signal 0"):
+            self.attempt("tfind none")
+            return
+        gdb.events.stop.connect(self.look)
+        # The event comes only after GDB has printed the frame and the displays.
+        if not self.attempt("help hook-stop"):
+            gdb.execute("define hook-stop\nyore-look\nend")
+
+    @staticmethod
+    def attempt(command: str) -> bool:
+        try:
+            gdb.execute(command, to_string=True)
+            return True
+        except gdb.error:
+            return False
+
+    def look(self, event: object = None) -> None:
+        self.attempt("tfind 0")
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.look()
+
+
 def yore_load_printers(event: "gdb.NewObjFileEvent") -> None:
     """GDB loads no script for a remote file, so a stored libstdc++ gets this machine's printers."""
     name = event.new_objfile.filename or ""
@@ -75,6 +105,8 @@ def yore_start() -> None:
     YoreCalls()
     gdb.events.new_objfile.connect(yore_load_printers)
     yore_connect()
+    if gdb.convenience_variable("_yore_trace_only"):
+        YoreLook()
 
 
 yore_start()

@@ -12,9 +12,10 @@
 #define QUOTED_PACKET_BYTES 40
 
 static const struct feature *const features[] = {
-    &state_feature,   &motion_feature,    &points_feature,   &threads_feature,
-    &writes_feature,  &signals_feature,   &syscalls_feature, &files_feature,
-    &process_feature, &libraries_feature, &monitor_feature,  &read_only_feature,
+    &state_feature,       &motion_feature,    &points_feature,   &threads_feature,
+    &writes_feature,      &signals_feature,   &syscalls_feature, &files_feature,
+    &process_feature,     &libraries_feature, &monitor_feature,  &read_only_feature,
+    &trace_frame_feature,
 };
 
 static bool is_offered(const struct session *session, const struct feature *feature)

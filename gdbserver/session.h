@@ -27,7 +27,7 @@ struct feature {
 
 extern const struct feature files_feature, libraries_feature, monitor_feature, motion_feature,
     points_feature, process_feature, read_only_feature, writes_feature, signals_feature,
-    state_feature, syscalls_feature, threads_feature;
+    state_feature, syscalls_feature, threads_feature, trace_frame_feature;
 
 struct client_point {
     enum point_kind kind;
@@ -84,6 +84,12 @@ struct watch_hits {
     struct position position;
 };
 
+/* The trace frame that the client was last given. */
+struct trace_frame {
+    bool odd;
+    struct buffer memory;
+};
+
 /* What the next resumption reports instead of moving. */
 enum pending {
     PENDING_NOTHING,
@@ -130,6 +136,7 @@ struct session {
     bool output_hidden;
 
     struct scratch scratch;
+    struct trace_frame trace_frame;
     thread_list saved_threads; /* LLDB's, by the number that it was given less one */
     VEC(struct open_file) files;
     VEC(struct bookmark) bookmarks;

@@ -30,6 +30,8 @@ struct mapping {
     const char *name; /* a path, "[stack]" or "", never NULL; not owned */
 };
 
+typedef VEC(struct range) range_list;
+
 /* Sorted and disjoint. Free it with vec_deinit. */
 typedef VEC(struct mapping) mapping_list;
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "model/flow.h"
+#include "model/mapping.h"
 #include "model/view.h"
 
 #define STORED_FLOW_ITEMS "flow"
@@ -42,8 +43,6 @@ struct final_thread {
     int32_t tid;
     struct register_mask known;
 };
-
-typedef VEC(struct range) range_list;
 
 struct flow_index {
     bool timed; /* there are FLOW_TIME items */

@@ -118,6 +118,10 @@ struct target_ops {
      * becomes readable. The work then goes on in the background. */
     void (*work_ahead)(struct target *target, int fd);
 
+    /* NULL where the view has all that is mapped. Otherwise appends the ranges that it has now,
+     * in any order. False when memory runs out. */
+    bool (*known_memory)(struct target *target, range_list *out);
+
     /*
      * NULL where the target cannot run code. The first write makes a scratch copy of the present.
      * From then on the view shows the copy, and forward motions run its `step_tid` or `only_tid`

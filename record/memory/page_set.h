@@ -2,10 +2,8 @@
 #pragma once
 
 #include "model/map.h"
-#include "model/vec.h"
+#include "model/mapping.h"
 #include "record/kernel_page.h"
-
-typedef VEC(struct range) range_list;
 
 /* All zero is an empty set. */
 struct page_set {

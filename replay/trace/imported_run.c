@@ -130,13 +130,36 @@ static vaddr end_of_listed(const range_list *ranges, vaddr address)
     return address;
 }
 
+static bool holds_its_file(const struct mapping *mapping)
+{
+    return file_id_is_set(mapping->file) && !(mapping->access & MAPPING_WRITE);
+}
+
+static bool append_ranges(const range_list *ranges, range_list *out)
+{
+    VEC_EACH (range, ranges)
+        if (!VEC_PUSH(out, *range))
+            return false;
+    return true;
+}
+
+bool imported_segment_known(const struct imported_segment *segment, const struct imported_run *run,
+                            range_list *out)
+{
+    VEC_EACH (mapping, &snapshot_state(segment->snapshot)->mappings)
+        if (holds_its_file(mapping) && !VEC_PUSH(out, mapping->range))
+            return false;
+    return append_ranges(&run->index.known, out) && (segment->number != run->index.segments.count ||
+                                                     append_ranges(&run->index.known_finally, out));
+}
+
 /* Where the known bytes from `address` on end. */
 static vaddr end_of_known(const struct imported_segment *segment, const struct imported_run *run,
                           vaddr address)
 {
     const struct mapping *mapping =
         mapping_list_find(&snapshot_state(segment->snapshot)->mappings, address);
-    if (mapping && file_id_is_set(mapping->file) && !(mapping->access & MAPPING_WRITE))
+    if (mapping && holds_its_file(mapping))
         return mapping->range.end;
     vaddr end = end_of_listed(&run->index.known, address);
     if (segment->number == run->index.segments.count)

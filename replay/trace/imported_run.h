@@ -39,6 +39,9 @@ size_t imported_segment_find(const struct imported_segment *segment, uint64_t st
 /* Returns how many leading bytes are known exactly. */
 size_t imported_segment_read(struct imported_segment *segment, const struct imported_run *run,
                              vaddr address, void *out, size_t size);
+/* Appends the ranges that are. False when memory runs out. */
+MUST_CHECK bool imported_segment_known(const struct imported_segment *segment,
+                                       const struct imported_run *run, range_list *out);
 /* The address of the instruction after the one at `address`, or 0 if its code is unreadable. */
 vaddr imported_segment_next_pc(struct imported_segment *segment, const struct imported_run *run,
                                vaddr address);

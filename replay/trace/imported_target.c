@@ -44,6 +44,12 @@ static struct instant now(struct target *base)
     };
 }
 
+static bool known_memory(struct target *base, range_list *out)
+{
+    const struct imported_target *target = imported(base);
+    return imported_segment_known(&target->view.segment, &target->run, out);
+}
+
 static bool resolve_time(struct imported_target *target, uint64_t time_ns, struct position *out,
                          struct error *err)
 {
@@ -196,8 +202,13 @@ static struct position last_position(const struct imported_run *run)
 bool imported_target_create(struct recording *recording, const struct process_info *process,
                             struct target **out, struct error *err)
 {
-    static const struct target_ops ops = {
-        .destroy = destroy, .view = view, .now = now, .seek = seek, .move = move, .flow = flow};
+    static const struct target_ops ops = {.destroy = destroy,
+                                          .view = view,
+                                          .now = now,
+                                          .seek = seek,
+                                          .move = move,
+                                          .flow = flow,
+                                          .known_memory = known_memory};
     struct imported_target *target = calloc(1, sizeof *target);
     if (!target)
         return error_no_memory(err);

@@ -68,7 +68,7 @@ def test_breakpoints_stop_in_both_directions_and_data_is_unavailable(cc1):
         hits[0], last_rows(cc1)[-3]["position"], "0:0"]
     assert output.count("= <unavailable>") == 2
     assert rows[1]["text"].split()[0] in output
-    assert "Cannot access memory at address 0x700000" in output and "time unknown" in output
+    assert "0x700000:\t<unavailable>" in output and "time unknown" in output
 
 
 def test_juno_cores_have_their_published_counts():

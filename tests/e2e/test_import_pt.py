@@ -267,9 +267,27 @@ def test_gdb_breaks_and_steps_both_ways_with_symbols_and_no_data(whole):
                        "break main", "reverse-continue", "stepi", "reverse-stepi", "print $pc",
                        "rwatch total", "continue")
     assert len(re.findall(r"Breakpoint 1, .*leaf", output)) == 2
-    assert "Cannot access memory" in output and "a trace holds no data" in output
-    rdi, pc = gdb_values(output)
-    assert rdi == "<unavailable>" and "<main" in pc
+    assert "Cannot access memory" not in output and "a trace holds no data" in output
+    total, rdi, pc = gdb_values(output)
+    assert total == rdi == "<unavailable>" and "<main" in pc
+
+
+def test_read_only_memory_is_known_and_follows_the_mappings_in_both_directions(whole):
+    show = f"print/x *(unsigned char *){PLUGIN}"
+    output = whole.gdb(f"break *{PLUGIN}", "continue", show, "continue", show, "reverse-continue",
+                       show, "seek start", "print/x *(char (*)[4])0x400000", "print *(int *)8")
+    assert gdb_values(output) == ["0x90", "0x31", "0x90", "{0x7f, 0x45, 0x4c, 0x46}",
+                                  "<unavailable>"]
+
+
+def test_a_front_end_gets_unavailable_values_and_can_still_resume(whole):
+    commands = ["-break-insert leaf", "-exec-continue", "-data-evaluate-expression total",
+                "-break-insert main", "-exec-continue --reverse", "-data-evaluate-expression total"]
+    output = yore("replay", whole, "--", "-nx", "--interpreter=mi",
+                  input="\n".join([*commands, "-gdb-exit", ""])).stdout
+    assert re.findall(r'^\*stopped,reason="breakpoint-hit".*?func="(\w+)"', output,
+                      re.MULTILINE) == ["leaf", "main"]
+    assert output.count('^done,value="<unavailable>"') == 2 and "^error" not in output
 
 
 @pytest.mark.parametrize("function, stack", CALL_STACKS, ids=dict(CALL_STACKS))
@@ -287,8 +305,10 @@ def test_a_core_gives_the_last_instant_its_full_state():
     recording = imported(stepped.perf().write(), "--core", "core")
     assert recording.totals["gaps"] == 0 and recording.info()["processes"][0]["signal"] == 11
     output = recording.gdb("print $rsp", "print $xmm0.v2_int64", "print total", "backtrace",
-                           "reverse-stepi", "print $rsp")
-    assert gdb_values(output) == [*gdb_values(native), "1234", "<unavailable>"]
+                           "display total", "reverse-stepi", "print $rsp", "print total",
+                           "continue")
+    assert gdb_values(output) == [*gdb_values(native), "1234", "<unavailable>", "<unavailable>"]
+    assert re.findall(r"^1: total = (.*)", output, re.MULTILINE)[-2:] == ["<unavailable>", "1234"]
     assert f"subject.c:{line_of('trace/subject.c', 'the fault')}" in output
 
     stepped.pid += 1

@@ -4,6 +4,8 @@
  */
 #include "model/debug/libdwarf/private.h"
 
+#include "model/mapping.h"
+
 #include "model/scope.h"
 
 static bool list_offset(const struct die *die, const struct attribute *attribute,
@@ -121,8 +123,6 @@ bool list_next(struct list_reader *reader, struct range *range, struct span *exp
     }
     return kind == ENTRY_RANGE && !cursor->failed;
 }
-
-typedef VEC(struct range) range_list;
 
 static void add_range(range_list *list, struct range range)
 {
