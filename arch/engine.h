@@ -29,6 +29,19 @@ enum fault_remedy {
     FAULT_STEP,    /* the same, but run just this instruction, and then call `stepped` */
 };
 
+struct flow_block {
+    vaddr start;
+    uint16_t size;
+    uint8_t count;
+    uint8_t ending;
+};
+
+/* Written at the start of each basic block while the flow is wanted. */
+struct flow_mark {
+    uint32_t block;
+    uint64_t sp;
+};
+
 /* What the owner of the memory does for an engine. */
 struct engine_host {
     void *context;
@@ -47,6 +60,9 @@ struct engine_host {
     void (*doubt)(void *context, struct range range, bool poison);
     /* Gets each range that ran, without position and thread, while `flow` is on. */
     void (*ran)(void *context, const struct flow_item *item);
+    /* The same for many whole blocks at once. None of them is empty. */
+    void (*ran_blocks)(void *context, const struct flow_mark *marks, size_t count,
+                       const struct flow_block *blocks);
 };
 
 struct engine_request {

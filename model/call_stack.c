@@ -201,7 +201,8 @@ static bool arrive(struct call_tracker *tracker, struct thread *thread, const st
     case FLOW_ENDS_SYSCALL:
         return follow_syscall(tracker, thread, to);
     default:
-        return true;
+        return !stack->frames.count || !tracker->observer.asks_at_branches ||
+               follow_jump(tracker, stack, false, to);
     }
 }
 

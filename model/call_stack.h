@@ -41,6 +41,7 @@ struct call_observer {
     void (*enter)(void *context, struct call_stack *stack);
     void (*leave)(void *context, struct call_stack *stack, struct position when);
     void *context;
+    bool asks_at_branches; /* so a conditional branch or a fall-through can be a tail call too */
 };
 
 struct call_tracker;

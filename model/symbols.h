@@ -10,6 +10,7 @@
 #include "model/recording.h"
 #include "model/view.h"
 
+struct abi;
 struct symbols;
 struct binary;
 struct die;
@@ -69,6 +70,11 @@ struct symbol {
 
 /* The ELF symbol, of code or data, that covers an address. Reads no DWARF. */
 bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *out);
+/* Where the function around an address begins, by the unwind tables, which stripping leaves in
+ * place. 0 if they do not tell. */
+vaddr module_function_start(const struct module *module, vaddr address);
+/* Whether the stack has grown since the call: then no function begins here, but a part of one. */
+bool module_has_frame_at(const struct module *module, const struct abi *abi, vaddr address);
 
 /* A point in the source. Whatever is unknown is NULL or 0. */
 struct place {

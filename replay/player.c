@@ -15,40 +15,6 @@
 #define STEPS_PER_NS_MAX 32
 #define STEPS_ALLOWANCE (UINT64_C(1) << 29)
 
-void player_flush_flow(struct player *player)
-{
-    if (player->flow_count)
-        player->flow(player->flow_context, player->flow_items, player->flow_count);
-    player->flow_count = 0;
-}
-
-static void add_flow(struct player *player, const struct flow_item *item)
-{
-    struct flow_item *added = &player->flow_items[player->flow_count++];
-    *added = *item;
-    added->tid = player->at.tid;
-    added->position = (struct position){player->segment, player->flow_steps};
-    player->flow_steps += flow_item_steps(item);
-    if (player->flow_count == FLOW_BATCH)
-        player_flush_flow(player);
-}
-
-static void host_ran(void *memory, const struct flow_item *item)
-{
-    add_flow(CONTAINER_OF(memory, struct player, memory), item);
-}
-
-void player_set_flow(struct player *player,
-                     void (*flow)(void *context, const struct flow_item *items, size_t count),
-                     void *context)
-{
-    player_flush_flow(player);
-    player->flow = flow;
-    player->flow_context = context;
-    player->flow_steps = player->at.steps;
-    player_hooks(player)->flow = flow != NULL;
-}
-
 bool player_init(struct player *player, struct recording *recording, bool (*cancelled)(void),
                  struct error *err)
 {
@@ -64,7 +30,7 @@ bool player_init(struct player *player, struct recording *recording, bool (*canc
     };
     player->unreproducible = register_mask_unreproducible(player->view.arch);
     struct engine_host host = memory_engine_host(&player->memory);
-    host.ran = host_ran;
+    player_host_flow(&host);
     if (!engine_create(info->arch, &info->cpu, &host, &player->engine, err))
         return false;
     player->memory.engine = player->engine;
@@ -214,7 +180,7 @@ static bool take_kernel_step(struct player *player, struct happening *out, struc
             item.start = arch_pc(arch, &after);
         int32_t current = player->at.tid;
         player->at.tid = out->tid;
-        add_flow(player, &item);
+        player_add_flow(player, &item);
         player->at.tid = current;
     }
     return true;

@@ -33,7 +33,7 @@ struct checkpoint {
     size_t memory_mark;
 };
 
-#define FLOW_BATCH 1024
+#define FLOW_BATCH 256
 
 struct player {
     struct view view;
@@ -122,14 +122,19 @@ MUST_CHECK bool player_advance(struct player *player, uint64_t limit, struct hap
 /* The points, and what their conditions point at, must last until the next call. */
 MUST_CHECK bool player_set_points(struct player *player, const struct point *points, size_t count,
                                   struct error *err);
+bool player_breaks_at(struct player *player, vaddr pc);
+/* The watchpoint that an access touches, or NULL. */
+const struct point *player_watchpoint(const struct player *player, struct access access);
+
+/* player_flow.c */
+
+void player_host_flow(struct engine_host *host);
 /* NULL turns the flow off, after handing over what is left. */
 void player_set_flow(struct player *player,
                      void (*flow)(void *context, const struct flow_item *items, size_t count),
                      void *context);
 void player_flush_flow(struct player *player);
-bool player_breaks_at(struct player *player, vaddr pc);
-/* The watchpoint that an access touches, or NULL. */
-const struct point *player_watchpoint(const struct player *player, struct access access);
+void player_add_flow(struct player *player, const struct flow_item *item);
 
 /* player_seek.c */
 

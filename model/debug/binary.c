@@ -88,6 +88,11 @@ struct dwarf *binary_debug_info(struct binary *binary)
     return separate ? separate : own_dwarf(binary);
 }
 
+bool binary_cfi_function(struct binary *binary, vaddr address, struct range *out)
+{
+    return dwarf_cfi_function(own_dwarf(binary), address, out);
+}
+
 const struct cfi_row *binary_cfi_row(struct binary *binary, vaddr address)
 {
     const struct cfi_row *row = dwarf_cfi_row(own_dwarf(binary), address);

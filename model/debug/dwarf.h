@@ -148,3 +148,5 @@ struct cfi_row {
 
 /* From .eh_frame or .debug_frame. NULL if neither covers the address. */
 const struct cfi_row *dwarf_cfi_row(struct dwarf *dwarf, vaddr address);
+/* Just the row's `function`, which is far cheaper. */
+bool dwarf_cfi_function(struct dwarf *dwarf, vaddr address, struct range *out);

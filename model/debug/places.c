@@ -1,6 +1,7 @@
 /* From addresses to the source. */
 #include "model/debug/binary.h"
 
+#include "model/abi.h"
 #include "model/scope.h"
 
 bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *out)
@@ -14,6 +15,21 @@ bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *ou
                            range_at(symbol->range.start + module->bias, range_size(symbol->range)),
                            module};
     return true;
+}
+
+vaddr module_function_start(const struct module *module, vaddr address)
+{
+    struct range function;
+    return binary_cfi_function(module->binary, address - module->bias, &function)
+               ? function.start + module->bias
+               : 0;
+}
+
+bool module_has_frame_at(const struct module *module, const struct abi *abi, vaddr address)
+{
+    const struct cfi_row *row = binary_cfi_row(module->binary, address - module->bias);
+    return row && row->cfa.kind == CFI_IN_REGISTER &&
+           (row->cfa.source != abi->sp || row->cfa.offset != abi->call_pushes);
 }
 
 static void move_to_call_site(struct place *place, const struct die *inlined)

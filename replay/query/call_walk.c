@@ -5,6 +5,7 @@
 #include "model/frame.h"
 #include "model/scope.h"
 #include "replay/query/log_view.h"
+#include "replay/query/passages.h"
 
 #define SEEDED_FRAMES_MAX 100000
 
@@ -16,6 +17,7 @@ struct walker {
     uint64_t segment;
     struct map threads;
     struct walk_thread *thread; /* that of the item in hand */
+    struct code_block *block;   /* likewise */
     bool active;                /* false while it catches up with `from` */
     bool stopped;               /* and *err says why */
     struct error *err;
@@ -170,35 +172,43 @@ static void count_instructions(struct walker *walker, const struct walk_call *ca
         walker->observer->run(&walker->walk, call, walker->thread->latest->function, count);
 }
 
-static void take_block(struct walker *walker, struct code_block *block)
+/* The blocks from `first` to `last` lie in one function. False if that is a stub, whose
+ * instructions have gone to its caller, or if nothing counts yet. Leaves the blocks' runs alone. */
+static bool take_blocks(struct walker *walker, const struct code_block *first,
+                        struct code_block *last, uint64_t instructions)
 {
     struct walk_thread *thread = walker->thread;
     struct walk_call *top = &thread->calls.items[thread->calls.count - 1];
-    bool in_stub = block->function->is_stub && thread->latest;
+    bool in_stub = first->function->is_stub && thread->latest;
     top->through_stub |= in_stub;
     if (!in_stub)
-        thread->latest = block;
-    if (!top->function && !in_stub && !(top->through_stub && block->function->may_bind))
-        top->function = block->function;
+        thread->latest = last;
+    if (!top->function && !in_stub && !(top->through_stub && first->function->may_bind))
+        top->function = first->function;
     if (!walker->active)
-        return;
+        return false;
 
     const struct walk_call *call = top->announced ? top : announce(walker, thread);
     if (in_stub)
-        thread->latest->stub_instructions += block->instructions;
-    else
+        thread->latest->stub_instructions += instructions;
+    count_instructions(walker, call, instructions);
+    return !in_stub;
+}
+
+static void take_block(struct walker *walker, struct code_block *block)
+{
+    if (take_blocks(walker, block, block, block->instructions))
         block->runs++;
-    count_instructions(walker, call, block->instructions);
 }
 
 static bool take_range(struct walker *walker, const struct call_stack *stack,
                        const struct flow_item *range)
 {
-    struct code_block *block = code_map_block(&walker->walk.code, &walker->log.view, range,
-                                              stack->frames.items[stack->frames.count - 1].entry);
-    if (block)
-        take_block(walker, block);
-    return block;
+    walker->block = code_map_block(&walker->walk.code, &walker->log.view, range,
+                                   stack->frames.items[stack->frames.count - 1].entry);
+    if (walker->block)
+        take_block(walker, walker->block);
+    return walker->block;
 }
 
 /* The log holds one event for each syscall, late return and signal of the flow, in its order. */
@@ -270,7 +280,8 @@ static struct code_block *familiar_block(const struct walker *walker, const stru
     return code_map_recent(&walker->walk.code, item);
 }
 
-/* Nearly all of a flow is such ranges, so they take a shorter way. Returns the first other item. */
+/* Nearly all of a trace is such ranges, so they take a shorter way. Returns the first other item.
+ */
 static const struct flow_item *take_familiar(struct walker *walker, const struct flow_item *item,
                                              const struct flow_item *end)
 {
@@ -306,6 +317,37 @@ static bool consume(void *context, const struct flow_item *items, size_t count)
          !walker->stopped && (item = take_familiar(walker, item, end)) < end; item++)
         walker->stopped = !take_item(walker, item);
     return !walker->stopped;
+}
+
+static bool consume_item(void *context, const struct flow_item *item, struct code_block **block)
+{
+    struct walker *walker = context;
+    walker->block = NULL;
+    walker->stopped = !take_item(walker, item);
+    *block = walker->block;
+    return !walker->stopped;
+}
+
+static bool consume_passage(void *context, const struct flow_item *whole,
+                            const struct code_block *first, struct code_block *last)
+{
+    struct walker *walker = context;
+    if (walker->thread->tid != whole->tid)
+        return true;
+    walker->walk.now = whole->position;
+    if (call_tracker_feed(walker->tracker, whole) && !walker->walk.failed)
+        take_blocks(walker, first, last, whole->count);
+    else
+        walker->stopped = !error_no_memory(walker->err);
+    return !walker->stopped;
+}
+
+static void consume_calls(void *context, const struct code_block *site,
+                          const struct code_block *entry, uint64_t calls, uint64_t instructions)
+{
+    struct walker *walker = context;
+    if (walker->active)
+        walker->observer->calls(&walker->walk, site, entry->function, calls, instructions);
 }
 
 /* Feeds the tracker the calls that unwinding shows, as if it had seen them made. */
@@ -350,8 +392,20 @@ static bool seed_stacks(struct walker *walker, struct position start)
 static bool follow_flow(struct walker *walker, struct position from, struct position to)
 {
     struct target *target = walker->walk.request->target;
-    return position_compare(from, to) >= 0 ||
-           (target->ops->flow(target, from, to, consume, walker, walker->err) && !walker->stopped);
+    if (position_compare(from, to) >= 0)
+        return true;
+    struct passage_consumer consumer = {
+        .item = consume_item,
+        .passage = consume_passage,
+        .calls = walker->observer->calls || !walker->active ? consume_calls : NULL,
+        .context = walker,
+        .wants_runs = walker->active,
+        .tid = walker->walk.request->tid,
+    };
+    bool followed = timeline_of(target)
+                        ? passages_follow(timeline_of(target), from, to, &consumer, walker->err)
+                        : target->ops->flow(target, from, to, consume, walker, walker->err);
+    return followed && !walker->stopped;
 }
 
 /* Builds the stacks at `from`. A bare trace cannot be unwound, so it is read from its start. */
@@ -381,8 +435,8 @@ bool call_walk(const struct walk_request *request, const struct walk_observer *o
     walker->observer = observer;
     walker->err = err;
     log_view_init(&walker->log, request->target->recording, request->target->process);
-    walker->tracker =
-        call_tracker_create(&(struct call_observer){starts_function, on_enter, on_leave, walker});
+    walker->tracker = call_tracker_create(
+        &(struct call_observer){starts_function, on_enter, on_leave, walker, true});
     if (!walker->tracker)
         return error_no_memory(err);
 

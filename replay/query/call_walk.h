@@ -31,6 +31,10 @@ struct walk_observer {
     void (*enter)(struct call_walk *walk, struct walk_thread *thread, struct walk_call *call,
                   const struct walk_call *caller);
     void (*leave)(struct call_walk *walk, struct walk_thread *thread, const struct walk_call *call);
+    /* Lets calls come as sums, in no order, where that is faster than entering and leaving each. It
+     * does not go together with `run`. */
+    void (*calls)(struct call_walk *walk, const struct code_block *site,
+                  const struct code_function *callee, uint64_t calls, uint64_t instructions);
     /* Instructions of `function` ran inside `call`, which a jump may have led out of. */
     void (*run)(struct call_walk *walk, const struct walk_call *call,
                 const struct code_function *function, uint64_t instructions);

@@ -1,5 +1,6 @@
 #include "replay/query/code_map.h"
 
+#include "arch/arch.h"
 #include "arch/disassemble.h"
 #include "model/scope.h"
 
@@ -40,9 +41,33 @@ static bool is_stub(const struct module *module, vaddr address)
     return false;
 }
 
-static struct code_function *describe(struct code_map *map, const struct module *module,
-                                      const char *name, vaddr start)
+struct code_extent code_extent_at(struct symbols *symbols, vaddr address)
 {
+    const struct module *module = symbols_module_at(symbols, address);
+    struct symbol symbol;
+    if (is_stub(module, address))
+        return (struct code_extent){module, .start = address, .is_stub = true};
+    if (symbols_symbol_at(symbols, address, &symbol))
+        return (struct code_extent){module, symbol.name, .start = symbol.range.start};
+    return (struct code_extent){module,
+                                .start = module ? module_function_start(module, address) : 0};
+}
+
+static bool is_part(const struct code_map *map, struct code_extent extent)
+{
+    const struct abi *abi = arch_by_id(recording_info(map->recording)->arch)->abi;
+    if (extent.name)
+        return strstr(extent.name, ".cold");
+    return extent.module && !extent.is_stub &&
+           module_has_frame_at(extent.module, abi, extent.start);
+}
+
+static struct code_function *describe(struct code_map *map, struct code_extent extent,
+                                      bool is_vague)
+{
+    const struct module *module = extent.module;
+    const char *name = extent.name;
+    vaddr start = extent.start;
     SCOPED(buffer_deinit) struct buffer text = {0};
     if (name)
         buffer_printf(&text, "%s", name);
@@ -65,7 +90,9 @@ static struct code_function *describe(struct code_map *map, const struct module 
         .module = module ? module->path : "",
         .file = outermost.file ? outermost.file : "",
         .line = outermost.line,
-        .is_stub = is_stub(module, start),
+        .is_stub = extent.is_stub,
+        .is_part = is_part(map, extent),
+        .is_vague = is_vague,
         .may_bind = module && module->is_loader && (!name || strstr(name, "_dl_runtime_resolve")),
     };
     return function;
@@ -73,22 +100,20 @@ static struct code_function *describe(struct code_map *map, const struct module 
 
 static const struct code_function *find_function(struct code_map *map, vaddr address, vaddr entry)
 {
-    const struct module *module = symbols_module_at(map->symbols, address);
-    struct symbol symbol;
-    if (!symbols_symbol_at(map->symbols, address, &symbol)) {
-        struct symbol other;
-        bool entered_here = symbols_module_at(map->symbols, entry) == module &&
-                            !symbols_symbol_at(map->symbols, entry, &other) &&
-                            !is_stub(module, entry) && !is_stub(module, address);
-        symbol = (struct symbol){.range.start = entered_here ? entry : address};
+    struct code_extent extent = code_extent_at(map->symbols, address);
+    const struct module *module = extent.module;
+    bool is_vague = !extent.start;
+    if (is_vague) {
+        struct code_extent entered = code_extent_at(map->symbols, entry);
+        extent.start = entered.module == module && !entered.start ? entry : address;
     }
     uint64_t key = module ? XXH3_64bits_withSeed(&module->file, sizeof module->file,
-                                                 symbol.range.start - module->bias)
-                          : symbol.range.start;
+                                                 extent.start - module->bias)
+                          : extent.start;
     struct code_function *function = map_get(&map->functions_by_key, key);
     if (function)
         return function;
-    function = describe(map, module, symbol.name, symbol.range.start);
+    function = describe(map, extent, is_vague);
     return function && map_put(&map->functions_by_key, key, function) ? function : NULL;
 }
 
@@ -97,8 +122,7 @@ const struct code_function *code_map_function_at(struct code_map *map, vaddr add
     static const struct code_function none;
     const struct code_function *known = map_get(&map->function_starts, address);
     if (!known) {
-        struct symbol symbol;
-        if (symbols_symbol_at(map->symbols, address, &symbol) && symbol.range.start == address)
+        if (code_extent_at(map->symbols, address).start == address)
             known = find_function(map, address, address);
         known = known && !known->is_stub ? known : &none;
         if (!map_put(&map->function_starts, address, (void *)known))

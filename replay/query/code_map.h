@@ -14,14 +14,27 @@ struct code_function {
     /* A PLT entry. As in Callgrind, it gets no frame, and its instructions are its caller's. */
     bool is_stub;
     bool may_bind; /* a stub that leads here has yet to reach its function */
+    bool is_part;  /* the unlikely paths of another, which the compiler moved out of the way */
+    bool is_vague; /* nothing tells where it begins or ends */
 };
 
-/* Whether `part` is `whole`, or the part of it that the compiler moved out of the way. */
+/* Whether instructions of `part` that run in a call of `whole` count as that one's. */
 static inline bool code_function_continues(const struct code_function *part,
                                            const struct code_function *whole)
 {
-    return part == whole || strstr(part->name, ".cold") || strcmp(part->name, whole->name) == 0;
+    return part == whole || part->is_part || (part->is_vague && whole->is_vague) ||
+           strcmp(part->name, whole->name) == 0;
 }
+
+/* The function around an address. Each block of a stub stands alone. */
+struct code_extent {
+    const struct module *module; /* or NULL */
+    const char *name;            /* or NULL */
+    vaddr start;                 /* or 0 */
+    bool is_stub;
+};
+
+struct code_extent code_extent_at(struct symbols *symbols, vaddr address);
 
 struct code_line {
     const char *file; /* or "" */
@@ -70,9 +83,9 @@ static inline struct code_block *code_map_recent(const struct code_map *map,
 void code_map_deinit(struct code_map *map);
 /* Call when the symbols' modules have changed. */
 void code_map_forget_addresses(struct code_map *map);
-/* `entry` is where the range's frame was entered: it names code that has no symbol. NULL when
+/* `entry` is where the range's frame was entered: it names code that has no extent. NULL when
  * memory runs out. */
 struct code_block *code_map_block(struct code_map *map, struct view *view,
                                   const struct flow_item *range, vaddr entry);
-/* The named function that begins at this address, or NULL. */
+/* The function that begins at this address, or NULL. */
 const struct code_function *code_map_function_at(struct code_map *map, vaddr address);

@@ -31,12 +31,11 @@ static struct cost cost_at_end_of(const struct code_block *block)
     return (struct cost){block->function, last->file, .line = last->line};
 }
 
-static void leave(struct call_walk *walk, struct walk_thread *thread, const struct walk_call *call)
+static void add_calls(struct call_walk *walk, const struct code_block *site,
+                      const struct code_function *callee, uint64_t calls, uint64_t instructions)
 {
-    if (!call->site)
-        return;
     struct profile *profile = walk->context;
-    uint64_t key = (uint64_t)call->site->number << 32 | call->function->number;
+    uint64_t key = (uint64_t)site->number << 32 | callee->number;
     struct cost *edge = map_get(&profile->edges, key);
     if (!edge) {
         edge = malloc(sizeof *edge);
@@ -45,11 +44,18 @@ static void leave(struct call_walk *walk, struct walk_thread *thread, const stru
             walk->failed = true;
             return;
         }
-        *edge = cost_at_end_of(call->site);
-        edge->callee = call->function;
+        *edge = cost_at_end_of(site);
+        edge->callee = callee;
     }
-    edge->calls++;
-    edge->instructions += thread->instructions - call->instructions_before;
+    edge->calls += calls;
+    edge->instructions += instructions;
+}
+
+static void leave(struct call_walk *walk, struct walk_thread *thread, const struct walk_call *call)
+{
+    if (call->site)
+        add_calls(walk, call->site, call->function, 1,
+                  thread->instructions - call->instructions_before);
 }
 
 static bool gather_block(const struct code_block *block, cost_list *costs)
@@ -181,7 +187,8 @@ static bool finish(struct call_walk *walk, struct error *err)
 
 bool export_callgrind(const struct walk_request *request, struct export *export, struct error *err)
 {
-    static const struct walk_observer observer = {true, .leave = leave, .finish = finish};
+    static const struct walk_observer observer = {true, .leave = leave, .calls = add_calls,
+                                                  .finish = finish};
     struct profile profile = {.export = export};
     bool ok = call_walk(request, &observer, &profile, err);
     map_deinit_values(&profile.edges);

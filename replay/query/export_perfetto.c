@@ -7,7 +7,9 @@
 #include "model/syscall_names.h"
 #include "replay/query/walk_clock.h"
 
-#define FLUSH_BYTES (1 << 16)
+#define FLUSH_BYTES (1 << 18)
+#define SEQUENCE 1
+#define LENGTH_DELIMITED 2
 
 /* The numbers of the fields in Perfetto's schema, by message. */
 enum {
@@ -59,6 +61,7 @@ struct timeline_writer {
     struct walk_clock clock;
     struct map tracks; /* by tid */
     uint64_t process_uuid;
+    struct map names; /* by function: a struct span of its encoded field, which follows it */
     struct buffer out;
     struct buffer text;
 };
@@ -72,8 +75,7 @@ static void put_number(struct buffer *out, unsigned field, uint64_t value)
 /* Leaves one byte for the length, which is nearly always enough. */
 static size_t begin_message(struct buffer *out, unsigned field)
 {
-    const unsigned length_delimited = 2;
-    buffer_put_varint(out, field << 3 | length_delimited);
+    buffer_put_varint(out, field << 3 | LENGTH_DELIMITED);
     buffer_put_u8(out, 0);
     return out->size;
 }
@@ -120,7 +122,7 @@ static struct packet begin_packet(struct buffer *out, unsigned body_field, const
     size_t start = begin_message(out, TRACE_PACKET);
     if (time_ns)
         put_number(out, PACKET_TIMESTAMP, *time_ns);
-    put_number(out, PACKET_SEQUENCE_ID, 1);
+    put_number(out, PACKET_SEQUENCE_ID, SEQUENCE);
     return (struct packet){start, begin_message(out, body_field)};
 }
 
@@ -175,21 +177,82 @@ static struct track *settled_track(struct call_walk *walk, const struct walk_thr
     return track;
 }
 
-static void enter(struct call_walk *walk, struct walk_thread *thread, struct walk_call *call,
-                  UNUSED const struct walk_call *caller)
+static inline uint8_t *store_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)value | 0x80;
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static inline size_t varint_size(uint64_t value)
+{
+    return (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
+}
+
+/* What begin_event and end_packet would write around `fields`, in one pass: nearly all of a
+ * timeline is this. Each of these tags takes a byte. */
+static void put_call_event(struct call_walk *walk, const struct walk_thread *thread,
+                           enum slice_type type, struct span fields)
 {
     struct timeline_writer *writer = walk->context;
     struct track *track = settled_track(walk, thread);
-    struct packet packet = begin_event(walk, track, SLICE_BEGIN, time_after(walk, 0));
-    put_text(&writer->out, SLICE_NAME, call->function->name);
-    end_packet(walk, packet);
+    track->latest_ns = max_u64(track->latest_ns, time_after(walk, 0));
+    size_t event = 3 + varint_size(track->uuid) + fields.size;
+    size_t packet = 4 + varint_size(track->latest_ns) + varint_size(event) + event;
+    uint8_t *at = buffer_extend(&writer->out, 1 + varint_size(packet) + packet);
+    if (at) {
+        *at++ = TRACE_PACKET << 3 | LENGTH_DELIMITED;
+        at = store_varint(at, packet);
+        *at++ = PACKET_TIMESTAMP << 3;
+        at = store_varint(at, track->latest_ns);
+        *at++ = PACKET_SEQUENCE_ID << 3;
+        *at++ = SEQUENCE;
+        *at++ = PACKET_TRACK_EVENT << 3 | LENGTH_DELIMITED;
+        at = store_varint(at, event);
+        *at++ = SLICE_TYPE << 3;
+        *at++ = type;
+        *at++ = SLICE_TRACK_UUID << 3;
+        at = store_varint(at, track->uuid);
+        if (fields.size)
+            memcpy(at, fields.data, fields.size);
+    }
+    if (!at || writer->out.size >= FLUSH_BYTES)
+        flush(walk);
+}
+
+/* NULL when memory runs out. */
+static const struct span *name_field(struct timeline_writer *writer,
+                                     const struct code_function *function)
+{
+    struct span *field = map_get(&writer->names, function->number);
+    if (field)
+        return field;
+    buffer_clear(&writer->text);
+    put_text(&writer->text, SLICE_NAME, function->name);
+    field = writer->text.failed ? NULL : malloc(sizeof *field + writer->text.size);
+    if (!field || !map_put(&writer->names, function->number, field)) {
+        free(field);
+        return NULL;
+    }
+    *field =
+        (struct span){memcpy(field + 1, writer->text.data, writer->text.size), writer->text.size};
+    return field;
+}
+
+static void enter(struct call_walk *walk, struct walk_thread *thread, struct walk_call *call,
+                  UNUSED const struct walk_call *caller)
+{
+    const struct span *name = name_field(walk->context, call->function);
+    if (name)
+        put_call_event(walk, thread, SLICE_BEGIN, *name);
+    walk->failed |= !name;
 }
 
 static void leave(struct call_walk *walk, struct walk_thread *thread,
                   UNUSED const struct walk_call *call)
 {
-    struct track *track = settled_track(walk, thread);
-    end_packet(walk, begin_event(walk, track, SLICE_END, time_after(walk, 0)));
+    put_call_event(walk, thread, SLICE_END, (struct span){0});
 }
 
 /* With a position, which leads from the viewer straight into GDB. */
@@ -327,6 +390,7 @@ bool export_perfetto(const struct walk_request *request, struct export *export, 
               call_walk(request, &observer, &writer, err);
     walk_clock_deinit(&writer.clock);
     map_deinit_values(&writer.tracks);
+    map_deinit_values(&writer.names);
     buffer_deinit(&writer.out);
     buffer_deinit(&writer.text);
     return ok;

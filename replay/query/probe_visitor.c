@@ -2,7 +2,6 @@
 
 #include "model/abi.h"
 #include "model/scope.h"
-#include "model/syscall.h"
 #include "replay/query/prober.h"
 #include "replay/query/spot.h"
 
@@ -258,18 +257,7 @@ static bool take_guard(struct prober *prober, const struct hit *hit, struct erro
     return true;
 }
 
-static bool may_change_modules(const struct prober *prober, const struct event *event)
-{
-    if (event->kind != EVENT_SYSCALL && event->kind != EVENT_RETURN)
-        return false;
-    const struct syscall_info *info =
-        scanner_view(prober->scanner)->arch->syscall_by_number(event->syscall.number);
-    return info &&
-           (info->id == SYSCALL_MMAP || info->id == SYSCALL_MUNMAP || info->id == SYSCALL_MPROTECT);
-}
-
-static bool take_hit(UNUSED struct scanner *scanner, void *state, const struct hit *hit,
-                     struct error *err)
+static bool take_hit(struct scanner *scanner, void *state, const struct hit *hit, struct error *err)
 {
     struct prober *prober = state;
     if (!count_collected(prober, err))
@@ -280,7 +268,7 @@ static bool take_hit(UNUSED struct scanner *scanner, void *state, const struct h
     else if (hit->kind == HIT_WATCHPOINT)
         ok = take_guard(prober, hit, err);
     else
-        ok = !may_change_modules(prober, hit->event) || follow_modules(prober, err);
+        ok = !hit_may_change_modules(scanner, hit) || follow_modules(prober, err);
     return ok && probe_points_plant(&prober->points, err);
 }
 

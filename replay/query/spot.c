@@ -1,5 +1,7 @@
 #include "replay/query/spot.h"
 
+#include "model/syscall.h"
+
 struct spot spot_of_place(const struct place *place)
 {
     return (struct spot){.function = place->function,
@@ -167,4 +169,15 @@ bool scanner_symbols_create(struct scanner *scanner, struct symbols **out, struc
 {
     struct debug_file_opener opener = {open_through_scanner, scanner};
     return symbols_create(scanner_recording(scanner), &opener, out, err);
+}
+
+bool hit_may_change_modules(struct scanner *scanner, const struct hit *hit)
+{
+    const struct event *event = hit->event;
+    if (event->kind != EVENT_SYSCALL && event->kind != EVENT_RETURN)
+        return false;
+    const struct syscall_info *info =
+        scanner_view(scanner)->arch->syscall_by_number(event->syscall.number);
+    return info &&
+           (info->id == SYSCALL_MMAP || info->id == SYSCALL_MUNMAP || info->id == SYSCALL_MPROTECT);
 }

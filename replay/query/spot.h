@@ -32,3 +32,5 @@ struct spot spot_decode(struct cursor *cursor);
 /* Symbols for a scan's visitor, which gets separate debug files through its scanner. */
 MUST_CHECK bool scanner_symbols_create(struct scanner *scanner, struct symbols **out,
                                        struct error *err);
+/* After such a HIT_EVENT, a visitor's symbols want updating. */
+bool hit_may_change_modules(struct scanner *scanner, const struct hit *hit);

@@ -6,7 +6,7 @@ import shutil
 from harness import YORE, build
 from measure import Figure, PeakMemory, interleave, ratios, seconds
 from throughput import recorder, runner
-from workloads import HERE, Workload
+from workloads import HERE, Workload, Workloads
 
 HITS = 10_000_000
 
@@ -27,10 +27,16 @@ def export(kind):
     return seconds(YORE, "export", "run", "--format", kind, "-o", "/dev/null")
 
 
+def recursion(bench):
+    return Workload([build(HERE / "recursion.c", "-O1"), bench.workloads.amount(3000)])
+
+
 def callgrind_row(name, bench):
     if not shutil.which("valgrind"):
         return
-    workload = getattr(bench.workloads, name)()
+    # Under Callgrind, a second of the program takes a minute.
+    workload = (recursion(bench) if name == "calls"
+                else getattr(Workloads(bench.workloads.scale / 8), name)())
     recorder(workload)()
     callgrind = runner(workload, "valgrind", "--tool=callgrind", "--callgrind-out-file=output")
     times = interleave(bench.runs, callgrind=callgrind, yore=lambda: export("callgrind"))
@@ -41,13 +47,16 @@ def memory_row(bench):
     for count in (HITS // 10, HITS):
         recorder(calls(bench, count))()
         with PeakMemory() as memory:
-            export("perfetto")
-        yield Figure(f"{count:,} calls", [memory.megabytes], "MB")
+            time = export("perfetto")
+        yield Figure(f"{count:,} calls, time", [time], "s")
+        yield Figure(f"{count:,} calls, memory", [memory.megabytes], "MB")
 
 
 ROWS = {
     "probe/count-by": count_row,
     "export/callgrind-gzip": functools.partial(callgrind_row, "gzip"),
     "export/callgrind-sqlite3": functools.partial(callgrind_row, "sqlite3"),
-    "export/memory": memory_row,
+    "export/callgrind-python3": functools.partial(callgrind_row, "python3"),
+    "export/callgrind-calls": functools.partial(callgrind_row, "calls"),
+    "export/perfetto": memory_row,
 }

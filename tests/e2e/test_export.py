@@ -70,9 +70,9 @@ def folded(recording, *options):
 
 
 def read_profile(path, module):
-    """Own instructions by function and line, and calls by edge, inside one module."""
+    """Own instructions by function and line, and calls and their instructions by edge, in one module."""
     names, now = {}, {}
-    lines, calls = collections.Counter(), collections.Counter()
+    lines, calls, inside = (collections.Counter() for _ in range(3))
     line = 0
     for text in path.read_text().splitlines():
         if found := re.match(r"(c?)(ob|fn|f[lie])=\((\d+)\)(?: (.*))?", text):
@@ -84,14 +84,15 @@ def read_profile(path, module):
         elif found := re.match(r"([-+]?\d+|\*) (\d+)", text):
             where = found[1]
             line = line if where == "*" else int(where) + (line if where[0] in "+-" else 0)
-            if now["ob"].endswith(module) and now["file"].endswith("probed.c"):
+            if now["ob"].endswith(module) and now["file"].endswith(f"{module}.c"):
                 if "calls" not in now:
                     lines[now["fn"], line] += int(found[2])
                 elif now.get("cob", module).endswith(module):
                     calls[now["fn"], now["cfn"]] += now["calls"]
+                    inside[now["fn"], now["cfn"]] += int(found[2])
             now.pop("calls", None)
             now.pop("cob", None)
-    return lines, calls
+    return lines, calls, inside
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -100,9 +101,9 @@ def test_counts_by_line_and_by_edge_equal_callgrinds(level):
     program = build("probed", level, "-pthread")
     run("valgrind", "--tool=callgrind", "--separate-recs=1", "--callgrind-out-file=theirs", program)
     ours = export(record(program), "callgrind")
-    lines, calls = read_profile(ours, "/probed")
+    lines, calls, _ = read_profile(ours, "/probed")
     assert len(lines) > 40 and calls["fibonacci", "fibonacci"] == 24
-    their_lines, their_calls = read_profile(Path("theirs"), "/probed")
+    their_lines, their_calls, _ = read_profile(Path("theirs"), "/probed")
     # Callgrind takes a loop back to a function's first instruction for a call.
     del their_calls["last_node", "last_node"]
     assert (lines, calls) == (their_lines, their_calls)
@@ -111,6 +112,53 @@ def test_counts_by_line_and_by_edge_equal_callgrinds(level):
     own = sum(count for (function, _), count in lines.items() if function == "fibonacci")
     assert re.search(rf"^ *{own:,} .*probed\.c:fibonacci ", report.stdout, re.MULTILINE)
     assert report.stderr == ""
+
+
+def by_function(lines):
+    totals = collections.Counter()
+    for (function, _), count in lines.items():
+        totals[function] += count
+    return totals
+
+
+@pytest.mark.parametrize("compiler, level", [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-Os")])
+def test_busy_calls_cut_by_snapshots_equal_callgrinds(compiler, level):
+    require("valgrind")
+    program = build("profiled", level, "-gdwarf-4", compiler=compiler)
+    run("valgrind", "--tool=callgrind", "--separate-recs=1", "--callgrind-out-file=theirs", program)
+    recording = record(program, options=["--interval", "1ms"])
+    ours, theirs = (read_profile(path, "/profiled")
+                    for path in (export(recording, "callgrind"), Path("theirs")))
+    assert ours[1] == theirs[1] and ours[1]["maybe_twice", "twice"] == 2500
+    # Clang gives some code no line. Callgrind keeps that apart; yore adds it to the line before.
+    assert by_function(ours[0]) == by_function(theirs[0])
+    assert compiler == "clang" or ours[0] == theirs[0]
+    # What reaches libc depends on the CPU that Valgrind pretends to be.
+    for edge in ours[2].keys() - {("main", "wander"), ("wander", "stumble")}:
+        assert ours[2][edge] == theirs[2][edge], edge
+    stacks = folded(recording)
+    for name in "collatz", "twice", "rounds":
+        assert by_function(theirs[0])[name] == sum(
+            count for stack, count in stacks.items() if stack.endswith(f";{name}"))
+
+
+def test_a_stripped_program_has_the_same_stacks():
+    require("strip", "nm")
+    program = build("profiled", "-O2")
+    run("strip", program, "-o", "bare")
+    names = {f"bare+{int(address, 16):#x}": name for address, name in
+             re.findall(r"^(\w+) T (\w+)$", run("nm", program).stdout, re.MULTILINE)}
+    bare = {";".join(names.get(frame, frame) for frame in stack.split(";")): count
+            for stack, count in folded(record("./bare")).items()}
+    wanted = {stack: count for stack, count in folded(record(program)).items() if "rounds" in stack}
+    assert len(wanted) == 5 and wanted.items() <= bare.items()
+
+
+def test_the_exports_of_single_threads_add_up(probed):
+    tids = {row["tid"] for row in yore("probe", probed, "chain_first", "--json").rows}
+    assert len(tids) == 2
+    first, second = (folded(probed, "--tid", tid) for tid in tids)
+    assert first + second == folded(probed)
 
 
 def test_folded_stacks_hold_every_instruction_once(probed):

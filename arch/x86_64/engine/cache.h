@@ -72,13 +72,6 @@ struct site {
     bool repeats;
 };
 
-struct flow_block {
-    vaddr start;
-    uint16_t size;
-    uint8_t count;
-    uint8_t ending;
-};
-
 struct cache {
     struct native *native;
     uint8_t *start;

@@ -40,16 +40,11 @@
 
 #ifndef __ASSEMBLER__
 
+#include "arch/engine.h"
 #include "arch/x86_64/registers.h"
 #include "model/agent_expression.h"
 
 #include <signal.h>
-
-/* Written at the start of each basic block while the flow is wanted. */
-struct flow_mark {
-    uint32_t block;
-    uint64_t sp;
-};
 
 struct context {
     int64_t counter;

@@ -83,30 +83,34 @@ static unsigned after_exit(struct translator *translator, struct cache *cache, s
     return exit->pending;
 }
 
+/* Only the last block can have been left early. */
 static void report_flow(struct translator *translator, const struct cache *cache, unsigned pending)
 {
-    const struct flow_mark *end = translator->native.context->flow_next;
-    for (const struct flow_mark *mark = translator->marks; mark != end; mark++) {
-        const struct flow_block *block = &cache->blocks.items[mark->block];
-        struct flow_item item = {.kind = FLOW_RANGE,
-                                 .ending = block->ending,
-                                 .count = block->count,
-                                 .start = block->start,
-                                 .end = block->start + block->size,
-                                 .sp = mark->sp};
-        if (mark + 1 == end && pending) {
-            item.count -= pending;
-            item.ending = FLOW_ENDS_PLAIN;
-            item.end = item.start;
-            for (uint32_t i = 0; i < item.count; i++) {
-                struct instruction instruction;
-                run_decode(translator, item.end, &instruction);
-                item.end += instruction.length;
-            }
+    const struct engine_host *host = &translator->host;
+    size_t count = (size_t)(translator->native.context->flow_next - translator->marks);
+    if (count == 0)
+        return;
+    host->ran_blocks(host->context, translator->marks, count - 1, cache->blocks.items);
+
+    const struct flow_mark *mark = &translator->marks[count - 1];
+    const struct flow_block *block = &cache->blocks.items[mark->block];
+    struct flow_item item = {.kind = FLOW_RANGE,
+                             .ending = block->ending,
+                             .count = block->count - pending,
+                             .start = block->start,
+                             .end = block->start + block->size,
+                             .sp = mark->sp};
+    if (pending) {
+        item.ending = FLOW_ENDS_PLAIN;
+        item.end = item.start;
+        for (uint32_t i = 0; i < item.count; i++) {
+            struct instruction instruction;
+            run_decode(translator, item.end, &instruction);
+            item.end += instruction.length;
         }
-        if (item.count)
-            translator->host.ran(translator->host.context, &item);
     }
+    if (item.count)
+        host->ran(host->context, &item);
 }
 
 /* An instruction that collected and then did not run will come to its breakpoint again. */

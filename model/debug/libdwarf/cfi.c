@@ -35,6 +35,12 @@ static Dwarf_Fde find_fde(struct dwarf *dwarf, struct fde_list *list, fde_lister
     return fde;
 }
 
+static Dwarf_Fde find_any_fde(struct dwarf *dwarf, vaddr address, struct range *covered)
+{
+    return find_fde(dwarf, &dwarf->eh_frame, dwarf_get_fde_list_eh, address, covered)
+               ?: find_fde(dwarf, &dwarf->debug_frame, dwarf_get_fde_list, address, covered);
+}
+
 static bool is_signal_frame(struct dwarf *dwarf, Dwarf_Fde fde)
 {
     Dwarf_Cie cie = NULL;
@@ -74,9 +80,7 @@ static struct cfi_rule convert_rule(struct dwarf *dwarf, const Dwarf_Regtable_En
 static struct cfi_row *read_row(struct dwarf *dwarf, vaddr address)
 {
     struct range covered = {0};
-    Dwarf_Fde fde = find_fde(dwarf, &dwarf->eh_frame, dwarf_get_fde_list_eh, address, &covered);
-    if (!fde)
-        fde = find_fde(dwarf, &dwarf->debug_frame, dwarf_get_fde_list, address, &covered);
+    Dwarf_Fde fde = find_any_fde(dwarf, address, &covered);
     Dwarf_Regtable_Entry3 entries[TABLE_COLUMNS] = {0};
     Dwarf_Regtable3 table = {.rt3_reg_table_size = TABLE_COLUMNS, .rt3_rules = entries};
     Dwarf_Addr row_address = 0;
@@ -101,6 +105,11 @@ static struct cfi_row *read_row(struct dwarf *dwarf, vaddr address)
     row->count = count;
     memcpy(row->rules, rules, count * sizeof *rules);
     return row;
+}
+
+bool dwarf_cfi_function(struct dwarf *dwarf, vaddr address, struct range *out)
+{
+    return dwarf && find_any_fde(dwarf, address, out);
 }
 
 const struct cfi_row *dwarf_cfi_row(struct dwarf *dwarf, vaddr address)
