@@ -70,7 +70,7 @@ def folded(recording, *options):
 
 
 def read_profile(path, module):
-    """Own instructions by function and line, and calls and their instructions by edge, in one module."""
+    """In one module: own instructions by function and line; calls and their cost by edge."""
     names, now = {}, {}
     lines, calls, inside = (collections.Counter() for _ in range(3))
     line = 0
