@@ -26,7 +26,8 @@ void buffer_clear(struct buffer *buffer)
 uint8_t *buffer_extend(struct buffer *buffer, size_t size)
 {
     if (buffer->failed || size >= SIZE_MAX - buffer->size ||
-        !vec_reserve(&buffer->data, &buffer->capacity, buffer->size + size + 1, 1)) {
+        (buffer->size + size >= buffer->capacity &&
+         !vec_reserve(&buffer->data, &buffer->capacity, buffer->size + size + 1, 1))) {
         buffer->failed = true;
         return NULL;
     }

@@ -64,6 +64,10 @@ size_t process_writer_log_size(const struct process_writer *process);
  * but count as written. */
 void process_writer_pages(struct process_writer *process, vaddr start, const void *pages,
                           size_t count);
+/* The same without a copy: room for the content of whole pages, run after run, which the caller
+ * fills before its next call. Best for up to some hundred kB. NULL if the writer has failed. */
+uint8_t *process_writer_page_room(struct process_writer *process, const struct range *runs,
+                                  size_t count);
 /* From the coming snapshot on, these pages have their mapping's own content again. */
 void process_writer_forget(struct process_writer *process, struct range range);
 /* Ends the open segment, if any, and begins the next. */

@@ -1,5 +1,6 @@
 #include "model/format/page.h"
 
+#include "model/format/arena.h"
 #include "model/map.h"
 #include "model/recording.h"
 #include "model/scope.h"
@@ -38,7 +39,7 @@ struct remembered_page {
 struct page_writer {
     struct volume_writer *volume;
     struct map by_hash;
-    VEC(struct remembered_page *) pages;
+    struct remembered_page *pages; /* REMEMBERED_PAGES_MAX of them */
     size_t pages_in_use;
 };
 
@@ -119,17 +120,18 @@ bool page_read(struct volume *volume, struct stored_page page, void *out, struct
 
 bool page_writer_create(struct page_writer **out, struct error *err)
 {
-    *out = calloc(1, sizeof **out);
-    return *out || error_no_memory(err);
+    SCOPED(page_writer_destroy) struct page_writer *writer = calloc(1, sizeof *writer);
+    if (!writer || !(writer->pages = arena_create(REMEMBERED_PAGES_MAX * sizeof *writer->pages)))
+        return error_no_memory(err);
+    *out = TAKE(writer);
+    return true;
 }
 
 void page_writer_destroy(struct page_writer **writer)
 {
     if (!*writer)
         return;
-    VEC_EACH (page, &(*writer)->pages)
-        free(*page);
-    vec_deinit(&(*writer)->pages);
+    arena_destroy((*writer)->pages, REMEMBERED_PAGES_MAX * sizeof(struct remembered_page));
     map_deinit(&(*writer)->by_hash);
     free(TAKE(*writer));
 }
@@ -186,14 +188,8 @@ static size_t find_difference(const struct remembered_page *base, const page_wor
 static struct remembered_page *claim_slot(struct page_writer *writer, uint64_t random)
 {
     if (writer->pages_in_use == REMEMBERED_PAGES_MAX)
-        return writer->pages.items[random % REMEMBERED_PAGES_MAX];
-    if (writer->pages_in_use == writer->pages.count) {
-        SCOPED(heap_free) struct remembered_page *page = calloc(1, sizeof *page);
-        if (!page || !VEC_RESERVE(&writer->pages, writer->pages.count + 1))
-            return NULL;
-        writer->pages.items[writer->pages.count++] = TAKE(page);
-    }
-    struct remembered_page *slot = writer->pages.items[writer->pages_in_use++];
+        return &writer->pages[random % REMEMBERED_PAGES_MAX];
+    struct remembered_page *slot = &writer->pages[writer->pages_in_use++];
     slot->stored.hash = 0;
     return slot;
 }
@@ -203,8 +199,6 @@ static bool remember(struct page_writer *writer, struct remembered_page *slot, c
 {
     if (!slot)
         slot = claim_slot(writer, stored.hash);
-    if (!slot)
-        return false;
     map_remove(&writer->by_hash, slot->stored.hash);
     slot->stored = stored;
     slot->links = links;

@@ -1,16 +1,21 @@
 #include "model/format/queue.h"
 
+#include "model/format/arena.h"
+#include "model/scope.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define BATCH_BYTES (1 << 20)
+#define BATCH_BYTES ((size_t)1 << 20)
 #define BATCH_COUNT 96
 
 struct batch {
-    struct buffer bytes;
+    uint8_t *room;     /* BATCH_BYTES of the arena */
+    uint8_t *oversize; /* in place of that, for one message that would not fit */
+    size_t size;
     struct batch *next;
 };
 
@@ -29,6 +34,7 @@ struct queue {
     bool closing;
     atomic_bool failed;
     struct error failure; /* never changes once `failed` is set */
+    uint8_t *arena;
     struct batch batches[BATCH_COUNT];
 };
 
@@ -65,7 +71,8 @@ static struct batch *take_waiting(struct queue *queue)
 
 static void put_spare(struct queue *queue, struct batch *batch)
 {
-    buffer_clear(&batch->bytes);
+    free(TAKE(batch->oversize));
+    batch->size = 0;
     pthread_mutex_lock(&queue->lock);
     batch->next = queue->spare;
     queue->spare = batch;
@@ -89,7 +96,8 @@ static void *consume_all(void *context)
     struct queue *queue = context;
     for (struct batch *batch; (batch = take_waiting(queue)); put_spare(queue, batch)) {
         struct error err;
-        if (!queue->failed && !queue->consume(queue->context, buffer_span(&batch->bytes), &err))
+        struct span bytes = {batch->oversize ?: batch->room, batch->size};
+        if (!queue->failed && !queue->consume(queue->context, bytes, &err))
             queue_fail(queue, &err);
     }
     return NULL;
@@ -97,8 +105,7 @@ static void *consume_all(void *context)
 
 static void destroy(struct queue *queue)
 {
-    for (size_t i = 0; i < BATCH_COUNT; i++)
-        buffer_deinit(&queue->batches[i].bytes);
+    arena_destroy(queue->arena, BATCH_COUNT * BATCH_BYTES);
     pthread_cond_destroy(&queue->changed);
     pthread_mutex_destroy(&queue->lock);
     free(queue);
@@ -107,14 +114,18 @@ static void destroy(struct queue *queue)
 bool queue_create(queue_consumer *consume, void *context, struct queue **out, struct error *err)
 {
     struct queue *queue = calloc(1, sizeof *queue);
-    if (!queue)
+    if (!queue || !(queue->arena = arena_create(BATCH_COUNT * BATCH_BYTES))) {
+        free(queue);
         return error_no_memory(err);
+    }
     queue->consume = consume;
     queue->context = context;
     pthread_mutex_init(&queue->lock, NULL);
     pthread_cond_init(&queue->changed, NULL);
-    for (size_t i = 0; i < BATCH_COUNT; i++)
+    for (size_t i = BATCH_COUNT; i-- > 0;) {
+        queue->batches[i].room = queue->arena + i * BATCH_BYTES;
         put_spare(queue, &queue->batches[i]);
+    }
 
     sigset_t all;
     sigset_t before;
@@ -148,21 +159,23 @@ void queue_submit(struct queue *queue)
     pthread_cond_broadcast(&queue->changed);
 }
 
-void queue_put(struct queue *queue, struct span head, struct span body)
+uint8_t *queue_extend(struct queue *queue, size_t size)
 {
     if (queue->failed)
-        return;
-    if (queue->open && queue->open->bytes.size + head.size + body.size >= BATCH_BYTES)
+        return NULL;
+    if (queue->open && queue->open->size + size > BATCH_BYTES)
         queue_submit(queue);
     if (!queue->open)
         queue->open = take_spare(queue);
-    buffer_put(&queue->open->bytes, head.data, head.size);
-    buffer_put(&queue->open->bytes, body.data, body.size);
-    if (queue->open->bytes.failed) {
+    struct batch *batch = queue->open;
+    if (size > BATCH_BYTES && !(batch->oversize = malloc(size))) {
         struct error err;
         (void)error_no_memory(&err);
         queue_fail(queue, &err);
+        return NULL;
     }
+    batch->size += size;
+    return batch->oversize ?: batch->room + (batch->size - size);
 }
 
 bool queue_finish(struct queue *queue, struct error *err)

@@ -17,7 +17,8 @@ MUST_CHECK bool queue_ok(struct queue *queue, struct error *err);
 /* Stops the queue, as if its consumer had failed. */
 void queue_fail(struct queue *queue, const struct error *err);
 
-/* Adds both parts to one batch. Waits if the consumer is too far behind. */
-void queue_put(struct queue *queue, struct span head, struct span body);
+/* Adds `size` bytes to one batch, for the caller to fill before its next call. NULL if the queue
+ * has failed. Waits if the consumer is too far behind. */
+uint8_t *queue_extend(struct queue *queue, size_t size);
 /* Sends the open batch off without waiting for it to fill. */
 void queue_submit(struct queue *queue);

@@ -142,6 +142,21 @@ static bool put_pages(struct store *store, struct stored_process *process, vaddr
     return true;
 }
 
+static bool put_runs(struct store *store, const struct store_command *command, struct span body,
+                     struct error *err)
+{
+    struct stored_process *process = process_of(store, command->record.process);
+    const uint8_t *pages = body.data + command->run_count * sizeof(struct range);
+    for (size_t i = 0; i < command->run_count; i++) {
+        struct range run;
+        memcpy(&run, body.data + i * sizeof run, sizeof run);
+        if (!put_pages(store, process, run.start, (struct span){pages, range_size(run)}, err))
+            return false;
+        pages += range_size(run);
+    }
+    return true;
+}
+
 /* The entry for this hash, or else the one of its set that was unused for longest. */
 static struct known_piece *find_piece(struct store *store, XXH128_hash_t hash)
 {
@@ -302,7 +317,7 @@ static bool run_command(struct store *store, const struct store_command *command
     case COMMAND_BYTES:
         return put_bytes(store, body, err);
     case COMMAND_PAGES:
-        return put_pages(store, process_of(store, serial), command->range.start, body, err);
+        return put_runs(store, command, body, err);
     case COMMAND_FORGET:
         return draft_clear(&process_of(store, serial)->coming, command->range) ||
                error_no_memory(err);

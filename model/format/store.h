@@ -5,7 +5,7 @@
 
 enum command_kind {
     COMMAND_BYTES,  /* the body joins the blob that the next snapshot or attachment takes */
-    COMMAND_PAGES,  /* the body is the content of the pages from `range.start` on */
+    COMMAND_PAGES,  /* the body is `run_count` ranges, then the content of their pages */
     COMMAND_FORGET, /* `range` */
     /*
      * `record` goes into the index. Its text or argv is the body. RECORD_PROCESS starts with the
@@ -19,6 +19,7 @@ enum command_kind {
 struct store_command {
     enum command_kind kind;
     size_t body_size;
+    size_t run_count;
     struct range range;
     uint64_t forked_from;
     struct record record; /* `record.process` holds for every kind */

@@ -43,11 +43,21 @@ struct process_writer {
     uint32_t told_thread_count;
 };
 
+/* Returns the room for its body, or NULL. */
+static uint8_t *begin_command(struct recording_writer *writer, struct store_command command,
+                              size_t body_size)
+{
+    command.body_size = body_size;
+    uint8_t *room = queue_extend(writer->queue, sizeof command + body_size);
+    return room ? mempcpy(room, &command, sizeof command) : NULL;
+}
+
 static void send_command(struct recording_writer *writer, struct store_command command,
                          struct span body)
 {
-    command.body_size = body.size;
-    queue_put(writer->queue, (struct span){(const uint8_t *)&command, sizeof command}, body);
+    uint8_t *room = begin_command(writer, command, body.size);
+    if (room && body.size)
+        memcpy(room, body.data, body.size);
 }
 
 static void send_record(struct recording_writer *writer, struct record record, struct span body)
@@ -55,12 +65,11 @@ static void send_record(struct recording_writer *writer, struct record record, s
     send_command(writer, (struct store_command){COMMAND_RECORD, .record = record}, body);
 }
 
-/* Sends a long body as several commands, so that batches keep their size. */
-static void send_in_parts(struct recording_writer *writer, struct store_command command,
-                          struct span body)
+/* As several commands, so that batches keep their size. */
+static void send_bytes(struct recording_writer *writer, struct span body)
 {
-    for (size_t done = 0; done < body.size; done += BODY_BYTES, command.range.start += BODY_BYTES)
-        send_command(writer, command,
+    for (size_t done = 0; done < body.size; done += BODY_BYTES)
+        send_command(writer, (struct store_command){.kind = COMMAND_BYTES},
                      (struct span){body.data + done, min_u64(body.size - done, BODY_BYTES)});
 }
 
@@ -196,7 +205,7 @@ bool recording_writer_store_bytes(struct recording_writer *writer, struct span b
 static void attach(struct recording_writer *writer, uint64_t serial, uint64_t segment,
                    const char *name, struct span bytes)
 {
-    send_in_parts(writer, (struct store_command){.kind = COMMAND_BYTES}, bytes);
+    send_bytes(writer, bytes);
     send_record(writer, (struct record){RECORD_ATTACHMENT, serial, .attachment.segment = segment},
                 with_terminator(name));
 }
@@ -249,15 +258,29 @@ size_t process_writer_log_size(const struct process_writer *process)
     return process->log.size;
 }
 
+uint8_t *process_writer_page_room(struct process_writer *process, const struct range *runs,
+                                  size_t count)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        written_add(&process->written, runs[i]);
+        size += range_size(runs[i]);
+    }
+    struct store_command command = {COMMAND_PAGES, .run_count = count,
+                                    .record.process = process->serial};
+    uint8_t *room = begin_command(process->writer, command, count * sizeof *runs + size);
+    return room ? mempcpy(room, runs, count * sizeof *runs) : NULL;
+}
+
 void process_writer_pages(struct process_writer *process, vaddr start, const void *pages,
                           size_t count)
 {
-    struct range range = range_at(start, count * PAGE_BYTES);
-    written_add(&process->written, range);
-    send_in_parts(
-        process->writer,
-        (struct store_command){COMMAND_PAGES, .range = range, .record.process = process->serial},
-        (struct span){pages, count * PAGE_BYTES});
+    for (size_t done = 0; done < count * PAGE_BYTES; done += BODY_BYTES) {
+        struct range run = range_at(start + done, min_u64(count * PAGE_BYTES - done, BODY_BYTES));
+        uint8_t *room = process_writer_page_room(process, &run, 1);
+        if (room)
+            memcpy(room, (const uint8_t *)pages + done, range_size(run));
+    }
 }
 
 void process_writer_forget(struct process_writer *process, struct range range)
@@ -297,8 +320,7 @@ void process_writer_snapshot(struct process_writer *process, const struct snapsh
     if (writer->drops_files)
         turn_over_files(process, state);
     tell_program(process, state);
-    send_in_parts(writer, (struct store_command){.kind = COMMAND_BYTES},
-                  buffer_span(&process->log));
+    send_bytes(writer, buffer_span(&process->log));
     struct snapshot_record record = {.number = process->snapshot_count++,
                                      .time_ns = state->time_ns};
     send_record(writer, (struct record){RECORD_SNAPSHOT, process->serial, .snapshot = record},

@@ -226,26 +226,36 @@ void content_collect(struct address_space *space, bool shared_only)
 
 /* Runs of pages that are read with one syscall: a heap's dirty pages are mostly scattered. */
 struct gather {
-    struct iovec runs[BATCH_BYTES / PAGE_BYTES];
+    struct range runs[BATCH_BYTES / PAGE_BYTES];
     size_t count;
     size_t size;
 };
 
-static void gather_flush(struct address_space *space, struct gather *gather)
+static void read_runs(const struct address_space *space, const struct gather *gather, uint8_t *out)
 {
-    uint8_t *batch = space->pool->batch;
-    struct iovec local = {batch, gather->size};
-    ssize_t got = process_vm_readv(space->memory->pid, &local, 1, gather->runs, gather->count, 0);
+    struct iovec local = {out, gather->size};
+    struct iovec remote[COUNT_OF(gather->runs)];
+    for (size_t i = 0; i < gather->count; i++) {
+        void *start = (void *)(uintptr_t)gather->runs[i].start; // NOLINT(performance-no-int-to-ptr)
+        remote[i] = (struct iovec){start, range_size(gather->runs[i])};
+    }
+    ssize_t got = process_vm_readv(space->memory->pid, &local, 1, remote, gather->count, 0);
     size_t done = 0;
     for (size_t i = 0; i < gather->count; i++) {
-        struct range run = range_at((uintptr_t)gather->runs[i].iov_base, gather->runs[i].iov_len);
+        struct range run = gather->runs[i];
         if ((ssize_t)(done + range_size(run)) <= got)
-            patches_conceal(space, run.start, batch + done, range_size(run));
+            patches_conceal(space, run.start, out + done, range_size(run));
         else
-            read_pages(space, run, batch + done);
-        process_writer_pages(space->writer, run.start, batch + done, range_size(run) / PAGE_BYTES);
+            read_pages(space, run, out + done);
         done += range_size(run);
     }
+}
+
+static void gather_flush(struct address_space *space, struct gather *gather)
+{
+    uint8_t *room = process_writer_page_room(space->writer, gather->runs, gather->count);
+    if (room)
+        read_runs(space, gather, room);
     gather->count = gather->size = 0;
 }
 
@@ -253,8 +263,7 @@ static void gather_add(struct address_space *space, struct gather *gather, struc
 {
     while (range_size(range)) {
         size_t size = min_u64(range_size(range), BATCH_BYTES - gather->size);
-        void *start = (void *)(uintptr_t)range.start; // NOLINT(performance-no-int-to-ptr)
-        gather->runs[gather->count++] = (struct iovec){start, size};
+        gather->runs[gather->count++] = range_at(range.start, size);
         gather->size += size;
         range.start += size;
         if (gather->size == BATCH_BYTES)

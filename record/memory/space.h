@@ -28,7 +28,8 @@ struct memory_pool {
     struct error failure;
 };
 
-#define BATCH_BYTES (64 * PAGE_BYTES)
+/* Four of them fit one batch of the writer. */
+#define BATCH_BYTES (63 * PAGE_BYTES)
 
 struct holding {
     struct backing *backing;
