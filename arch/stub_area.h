@@ -34,6 +34,7 @@
 #include "model/syscall.h"
 
 #define STUB_DESCRIPTORS 1024
+#define STUB_LIBRARIES 32
 #define STUB_NUMBERS 512
 #define STUB_NO_ARG 0xff
 
@@ -61,12 +62,20 @@ struct stub_area {
         bool syscalls_off;
         bool files_watched; /* the tracer must see whatever changes a file */
         bool skip_next;     /* the tracer wants to see the next call */
-        uint8_t padding[5];
+        bool break_known;   /* it can tell what brk does from the result alone */
+        uint8_t padding[4];
     } switches;
     uint64_t private_words[32]; /* the architecture's own */
     uint64_t timing_paid_until_ns;
     uint32_t calls_not_to_time;
+    bool lends_descriptor; /* the log has an mmap whose file the tracer has yet to look at */
     uint8_t descriptors[STUB_DESCRIPTORS];
+    /* What the stub itself has mapped of libraries. The tracer empties this when it may be stale.
+     */
+    struct stub_libraries {
+        uint32_t count;
+        struct range ranges[STUB_LIBRARIES];
+    } libraries;
 };
 
 /* The members that name an argument hold STUB_NO_ARG where there is none. */

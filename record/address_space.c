@@ -247,3 +247,20 @@ bool address_space_find(const struct address_space *space, vaddr address, struct
     *out = parts[!range_contains(parts[0].range, address)];
     return true;
 }
+
+bool address_space_find_code(const struct address_space *space, vaddr address, struct mapping *out)
+{
+    const mapping_list *list = &space->mappings;
+    for (size_t i = mapping_list_search(list, address); i < list->count; i++) {
+        if (list->items[i].access & MAPPING_EXECUTE) {
+            *out = list->items[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+bool address_space_knows_break(const struct address_space *space)
+{
+    return space->program_break != 0;
+}

@@ -69,6 +69,8 @@ MUST_CHECK bool address_space_after_syscall(struct address_space *space, pid_t t
                                             const uint64_t args[SYSCALL_ARG_COUNT], int64_t result,
                                             struct error *err);
 bool address_space_changed_by(uint64_t number);
+/* Until it does, address_space_after_syscall must follow a brk at once. */
+bool address_space_knows_break(const struct address_space *space);
 /* Whether the process maps a file that may well change. Calls that write to files or truncate them
  * must then reach address_space_after_syscall, and cannot stay in the stub. */
 bool address_space_watches_files(const struct address_space *space);
@@ -116,5 +118,7 @@ MUST_CHECK bool address_space_patch(struct address_space *space, vaddr address, 
 void address_space_unpatch(struct address_space *space, vaddr address);
 /* Reads what the recording shows: the original bytes under patches. Says how far it got. */
 size_t address_space_read(const struct address_space *space, vaddr address, void *out, size_t size);
-/* The program's mapping at `address`, without its file's id. False if there is none. */
+/* The program's mapping at `address`. False if there is none. */
 bool address_space_find(const struct address_space *space, vaddr address, struct mapping *out);
+/* The first executable one that ends after `address`. */
+bool address_space_find_code(const struct address_space *space, vaddr address, struct mapping *out);

@@ -290,18 +290,20 @@ static uint64_t review_stub(struct process *process)
     return NEVER;
 }
 
-static uint64_t review_running(struct thread *thread)
+static bool review_running(struct thread *thread, uint64_t *deadline_ns, struct error *err)
 {
     struct process *process = thread->process;
-    uint64_t deadline_ns = max_u64(process->snapshot_due_ns, thread->resumed_ns) + BOUNDARY_WAIT_NS;
+    uint64_t stop_ns = max_u64(process->snapshot_due_ns, thread->resumed_ns) + BOUNDARY_WAIT_NS;
     if (process->contended)
-        deadline_ns = min_u64(deadline_ns, process->turn_started_ns + process->slice_ns);
+        stop_ns = min_u64(stop_ns, process->turn_started_ns + process->slice_ns);
     if (thread->postponed)
-        deadline_ns = min_u64(deadline_ns, thread->postponed_until);
-    if (deadline_ns > process->tracer->now_ns && !process->tracer->ending)
-        return min_u64(min_u64(deadline_ns, review_stub(process)), affinity_review(thread));
-    thread_interrupt(thread);
-    return NEVER;
+        stop_ns = min_u64(stop_ns, thread->postponed_until);
+    if (stop_ns <= process->tracer->now_ns || process->tracer->ending) {
+        thread_interrupt(thread);
+        return true;
+    }
+    *deadline_ns = min_u64(min_u64(stop_ns, review_stub(process)), affinity_review(thread));
+    return stub_review(process, deadline_ns, err);
 }
 
 static bool review_idle(struct process *process, uint64_t *deadline_ns, struct error *err)
@@ -337,7 +339,7 @@ static uint64_t review(struct process *process)
     else if (process->holder->call.active)
         ok = review_call(process->holder, &deadline_ns, &err);
     else
-        deadline_ns = review_running(process->holder);
+        ok = review_running(process->holder, &deadline_ns, &err);
     if (!ok)
         passive_give_up(process, &err);
     return deadline_ns;

@@ -55,7 +55,9 @@ bool stub_takes_syscalls(const struct process *process)
 static bool set_switches(struct process *process, struct error *err)
 {
     struct stub_switches wanted = {
-        .syscalls_off = !stub_takes_syscalls(process),
+        /* The first call stops, for the tracer to note the descriptors that were inherited. */
+        .syscalls_off = !stub_takes_syscalls(process) || !process->descriptors_noted,
+        .break_known = address_space_knows_break(process->space),
         .files_watched = address_space_watches_files(process->space),
         .skip_next = process->stub->switches.skip_next,
     };
@@ -112,6 +114,7 @@ bool stub_install(struct thread *thread, struct error *err)
     process->stub = calloc(1, sizeof *process->stub);
     if (!process->stub)
         return error_no_memory(err);
+    process->stub->new_code = (struct range){0, UINT64_MAX};
     return set_switches(process, err) && stub_patch_register_saves(thread, err);
 }
 
@@ -224,6 +227,40 @@ static bool forget_descriptors(struct thread *thread, struct error *err)
     }
 }
 
+/* Another mapping may have taken the place of one. */
+static bool forget_libraries(struct thread *thread, struct error *err)
+{
+    const struct call *call = &thread->call;
+    bool replaces = call->id == SYSCALL_MMAP
+                        ? call->args[3] & MAP_FIXED
+                        : call->id != SYSCALL_MPROTECT && call->id != SYSCALL_BRK &&
+                              (call->opaque || address_space_changed_by(call->number));
+    return !replaces ||
+           stub_write_area(thread->process, offsetof(struct stub_area, libraries.count),
+                           &(uint32_t){0}, sizeof(uint32_t), err);
+}
+
+void stub_note_code(struct stub *stub, uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT],
+                    int64_t result)
+{
+    if (number != SYS_mmap || !(args[2] & PROT_EXEC) || syscall_failed(result))
+        return;
+    struct range code = range_at((vaddr)result, args[1]);
+    if (range_size(stub->new_code))
+        code = (struct range){min_u64(code.start, stub->new_code.start),
+                              max_u64(code.end, stub->new_code.end)};
+    stub->new_code = code;
+}
+
+static bool patch_sites(struct thread *thread, struct error *err)
+{
+    struct stub *stub = thread->process->stub;
+    struct range code = stub->new_code;
+    stub->new_code = (struct range){0};
+    return (!range_size(code) || stub_memo_patch(thread, code, err)) &&
+           stub_patch_syscall(thread, err);
+}
+
 /* Any process may write to a file that one of them maps. One that cannot be told has died. */
 static void tell_others_of_files(struct tracer *tracer)
 {
@@ -243,10 +280,13 @@ bool stub_after_syscall(struct thread *thread, struct error *err)
         return false;
     if (!watched && process->stub->switches.files_watched)
         tell_others_of_files(process->tracer);
+    if (!forget_libraries(thread, err))
+        return false;
     if (!stub_takes_syscalls(process))
         return true;
+    int64_t result = native_syscall_result(&thread->tracee.registers);
+    stub_note_code(process->stub, thread->call.number, thread->call.args, result);
     /* A patch can take a syscall of our own, which would get in the way of a signal. */
-    bool can_patch = thread->tracee.stop == TRACEE_AT_EXIT &&
-                     !restart_is_asked(native_syscall_result(&thread->tracee.registers));
-    return forget_descriptors(thread, err) && (!can_patch || stub_patch_syscall(thread, err));
+    bool can_patch = thread->tracee.stop == TRACEE_AT_EXIT && !restart_is_asked(result);
+    return forget_descriptors(thread, err) && (!can_patch || patch_sites(thread, err));
 }

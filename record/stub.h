@@ -15,6 +15,8 @@ MUST_CHECK bool stub_install(struct thread *thread, struct error *err);
 MUST_CHECK bool stub_inherit(struct process *child, const struct process *parent);
 /* Forgets the stub of an address space that is gone. */
 void stub_forget(struct process *process);
+/* Forgets which sites each program has used. */
+void stub_forget_programs(struct tracer *tracer);
 /* Closes every way into the stub, which serves one thread at a time. One that is in it runs on. */
 void stub_unpatch(struct process *process);
 /* Takes the stub out of the program if any of it lies in `range`. No thread may be running. */
@@ -29,6 +31,9 @@ vaddr stub_end_of_save(const struct process *process, vaddr pc);
  * be running. */
 void stub_pass_next_call(struct process *process);
 
+/* While the holder runs the program's code. May log some of what the stub has gathered, and bring
+ * *deadline_ns forward to do so again. */
+MUST_CHECK bool stub_review(struct process *process, uint64_t *deadline_ns, struct error *err);
 /* At each stop of a thread that has run the program's code. Moves it out of the stub, to just
  * before or after the instruction that it came in for, and logs all that the stub has gathered. */
 MUST_CHECK bool stub_stopped(struct thread *thread, struct error *err);

@@ -1,9 +1,17 @@
-/* At a stop: taking the thread out of the stub, and the stub's log into the recording. */
+/* Taking the stub's log into the recording, and a stopped thread out of the stub. */
+#include "record/affinity.h"
 #include "record/call.h"
 #include "record/process.h"
+#include "record/schedule.h"
 #include "record/segment.h"
 #include "record/stub_state.h"
 #include "record/syscall_notes.h"
+
+#include <stdatomic.h>
+
+/* A log that gets this full is also taken between stops, which another core can do. */
+#define BUSY_LOG_BYTES (STUB_LOG_SYSCALL_BYTES / 2)
+#define LOOK_INTERVAL_NS (500 * NS_PER_US)
 
 static bool damaged(const struct process *process, struct error *err)
 {
@@ -43,8 +51,6 @@ static bool log_item(struct process *process, const struct stub_item *item, stru
     struct event_sink sink = segment_sink(process);
     switch (item->kind) {
     case ITEM_SYSCALL:
-        if (bytes.size != sizeof(struct stub_syscall))
-            return false;
         log_syscall(process, item->address, (const struct stub_syscall *)bytes.data);
         return true;
     case ITEM_INSTRUCTION:
@@ -69,25 +75,94 @@ static bool log_item(struct process *process, const struct stub_item *item, stru
     return false;
 }
 
-static bool drain(struct process *process, uint32_t used, struct error *err)
+/* The stub changes the mappings only where it does not matter how late we learn of it. */
+static bool follow_mappings(struct process *process, const struct stub_syscall *call,
+                            struct error *err)
+{
+    if (!address_space_after_syscall(process->space, process->holder->tracee.tid, call->number,
+                                     call->args, call->result, err))
+        return false;
+    stub_note_code(process->stub, call->number, call->args, call->result);
+    schedule_find_sharers(process);
+    affinity_code_changed(process);
+    return true;
+}
+
+/* Logs the items up to `used` that are not yet taken. While the program runs, it stops short of one
+ * that is not whole, or changes the mappings. */
+static bool take_items(struct process *process, uint32_t used, bool running, struct error *err)
 {
     static uint64_t copy[STUB_LOG_BYTES / sizeof(uint64_t)];
-    if (!used)
-        return true;
-    if (used > sizeof copy)
+    struct stub *stub = process->stub;
+    if (used > sizeof copy || used < stub->taken)
         return damaged(process, err);
-    if (!read_stub(process, STUB_LOG, copy, used, err))
+    struct span fresh = {(const uint8_t *)copy, used - stub->taken};
+    if (!read_stub(process, STUB_LOG + stub->taken, copy, fresh.size, err))
         return false;
 
-    for (struct cursor items = cursor_over((struct span){(const uint8_t *)copy, used});
-         items.left;) {
+    for (struct cursor items = cursor_over(fresh); items.left; stub->taken = used - items.left) {
         const struct stub_item *item = (const void *)cursor_take(&items, sizeof *item);
-        const uint8_t *bytes = item ? cursor_take(&items, stub_padded(item->size)) : NULL;
-        if (!bytes || !log_item(process, item, (struct span){bytes, item->size}))
+        const void *bytes = item ? cursor_take(&items, stub_padded(item->size)) : NULL;
+        const struct stub_syscall *call = bytes && item->kind == ITEM_SYSCALL ? bytes : NULL;
+        if (!bytes && running)
+            return true;
+        if (!bytes || (call && item->size != sizeof *call))
             return damaged(process, err);
+        bool maps = call && address_space_changed_by(call->number);
+        if (maps && running) {
+            stub_pass_next_call(process);
+            return true;
+        }
+        if (!log_item(process, item, (struct span){bytes, item->size}))
+            return damaged(process, err);
+        if (maps && !follow_mappings(process, call, err))
+            return false;
     }
-    return stub_write_area(process, offsetof(struct stub_area, used), &(uint32_t){0},
-                           sizeof(uint32_t), err);
+    return true;
+}
+
+static bool drain(struct process *process, uint32_t used, struct error *err)
+{
+    struct stub *stub = process->stub;
+    if (!take_items(process, used, false, err))
+        return false;
+    stub->taken = 0;
+    if (used >= BUSY_LOG_BYTES)
+        stub->next_look_ns = process->tracer->now_ns + LOOK_INTERVAL_NS;
+    return !used || stub_write_area(process, offsetof(struct stub_area, used), &(uint32_t){0},
+                                    sizeof(uint32_t), err);
+}
+
+/* Of a running program, or 0 if it was killed. The kernel may copy the count byte by byte while it
+ * grows, so it is read twice. */
+static uint32_t least_used(const struct process *process)
+{
+    uint32_t used[2];
+    for (size_t i = 0; i < COUNT_OF(used); i++)
+        if (!tracee_read(&process->memory, STUB_AREA + offsetof(struct stub_area, used), &used[i],
+                         sizeof *used))
+            return 0;
+    atomic_thread_fence(memory_order_acquire);
+    return (uint32_t)min_u64(used[0], used[1]);
+}
+
+bool stub_review(struct process *process, uint64_t *deadline_ns, struct error *err)
+{
+    struct stub *stub = process->stub;
+    uint64_t now_ns = process->tracer->now_ns;
+    if (!stub || !stub->next_look_ns)
+        return true;
+    if (now_ns >= stub->next_look_ns) {
+        uint32_t used = least_used(process);
+        stub->next_look_ns = 0;
+        if (used <= stub->taken)
+            return true;
+        if (!take_items(process, used, true, err))
+            return false;
+        stub->next_look_ns = now_ns + LOOK_INTERVAL_NS;
+    }
+    *deadline_ns = min_u64(*deadline_ns, stub->next_look_ns);
+    return true;
 }
 
 static const struct stub_site *site_of_slot(const struct stub *stub, vaddr address)

@@ -77,26 +77,27 @@ static bool is_patched(const struct stub *stub, struct stub_text text, vaddr res
     return false;
 }
 
-static bool patch_syscall(struct thread *thread, struct error *err)
+bool stub_patch_site(struct thread *thread, vaddr resume, uint64_t number, struct error *err)
 {
     struct process *process = thread->process;
-    const struct call *call = &thread->call;
     uint8_t page[PAGE_BYTES];
-    struct stub_text text = {page_floor(call->pc - 1), {page, sizeof page}};
+    struct stub_text text = {page_floor(resume - 1), {page, sizeof page}};
     struct mapping mapping;
     struct stub_site site;
     /* Generated code stays as it is: its program may copy it elsewhere, jump and all. */
     if (!address_space_find(process->space, text.address, &mapping) || !mapping.name[0] ||
         (mapping.access & MAPPING_WRITE) || mapping.shared ||
         !tracee_read(&process->memory, text.address, page, sizeof page) ||
-        is_patched(process->stub, text, call->pc))
+        is_patched(process->stub, text, resume))
         return true;
 
     struct slot_region *region;
-    if (!reserve_region(thread, call->pc, &region, err))
+    if (!reserve_region(thread, resume, &region, err))
         return false;
-    return !region || !stub_site_for_syscall(text, call->pc, call->number, region->next, &site) ||
-           apply(process, region, &site, err);
+    if (!region || !stub_site_for_syscall(text, resume, number, region->next, &site))
+        return true;
+    stub_memo_add(process, &mapping, resume, number);
+    return apply(process, region, &site, err);
 }
 
 bool stub_patch_syscall(struct thread *thread, struct error *err)
@@ -112,7 +113,8 @@ bool stub_patch_syscall(struct thread *thread, struct error *err)
             return error_no_memory(err);
         }
     }
-    return (*visits)++ % VISITS_BEFORE_RETRY != 0 || patch_syscall(thread, err);
+    return (*visits)++ % VISITS_BEFORE_RETRY != 0 ||
+           stub_patch_site(thread, thread->call.pc, thread->call.number, err);
 }
 
 /* The entry point of the dynamic linker, or of a program that has none. 0 if it is not known. */

@@ -14,6 +14,9 @@ struct stub {
     VEC(struct stub_site) sites;
     struct map visits; /* counts, by the pc after a syscall */
     struct stub_switches switches;
+    uint32_t taken;        /* bytes of its log that are in the recording already */
+    uint64_t next_look_ns; /* at the log of a running program, or 0 */
+    struct range new_code; /* holds all that was mapped since known sites were last patched */
 };
 
 /* The patch through which the program comes in. */
@@ -28,6 +31,9 @@ MUST_CHECK bool stub_map(struct thread *thread, struct range wanted, int protect
                          vaddr *out, struct error *err);
 MUST_CHECK bool stub_write_area(struct process *process, size_t offset, const void *data,
                                 size_t size, struct error *err);
+/* After any call, made in the stub or not. */
+void stub_note_code(struct stub *stub, uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT],
+                    int64_t result);
 /* Whether calls are to be made in the stub at all. */
 bool stub_takes_syscalls(const struct process *process);
 
@@ -41,5 +47,16 @@ bool stub_rules_cover(uint64_t number);
 /* stub_patch.c */
 
 MUST_CHECK bool stub_patch_register_saves(struct thread *thread, struct error *err);
+/* Patches the syscall instruction that ends at `resume`, if the place suits. */
+MUST_CHECK bool stub_patch_site(struct thread *thread, vaddr resume, uint64_t number,
+                                struct error *err);
 /* Counts a visit of the site of the thread's call, and patches it if that pays. */
 MUST_CHECK bool stub_patch_syscall(struct thread *thread, struct error *err);
+
+/* stub_memo.c */
+
+/* Remembers, memory permitting, that the process's program uses this site in `code`. */
+void stub_memo_add(struct process *process, const struct mapping *code, vaddr resume,
+                   uint64_t number);
+/* Patches the remembered sites in all code that overlaps `range`. */
+MUST_CHECK bool stub_memo_patch(struct thread *thread, struct range range, struct error *err);

@@ -199,6 +199,7 @@ static void close_recording(struct tracer *tracer)
 {
     struct report report = {
         .kind = REPORT_DONE, .outcome = tracer->outcome, .stays = tracer->threads.count > 0};
+    stub_forget_programs(tracer);
     memory_pool_destroy(&tracer->pool);
     capture_destroy(&tracer->capture);
     if (tracer->writer && tracer->options->sources)

@@ -183,7 +183,8 @@ struct tracer {
     bool write_failed;
     bool lacked_space; /* for a mapped file, which cut a process short */
 
-    struct map threads; /* by tid */
+    struct map stub_memos; /* by the hash of a program's path */
+    struct map threads;    /* by tid */
     VEC(struct process *) processes;
     VEC(struct thread *) ready;
     thread_list snapshot_threads;

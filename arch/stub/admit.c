@@ -64,6 +64,11 @@ static enum stub_descriptor kind_of(uint32_t descriptor)
     return *known;
 }
 
+bool stub_is_file(uint32_t descriptor)
+{
+    return kind_of(descriptor) == DESCRIPTOR_FILE;
+}
+
 static bool is_small(const struct stub_rule *rule, const uint64_t *args)
 {
     return rule->size_arg != STUB_NO_ARG && args[rule->size_arg] <= ATOMIC_BYTES;
@@ -128,7 +133,7 @@ static bool overwrites_its_string(const struct stub_rule *rule, const uint64_t *
 const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT])
 {
     const struct stub_rule *rule = find_rule(number, args);
-    if (!rule)
+    if (!rule || !stub_admits_mapping(number, args))
         return NULL;
     if (rule->timeout_arg != STUB_NO_ARG && (uint32_t)args[rule->timeout_arg] != 0)
         return NULL;

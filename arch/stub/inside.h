@@ -51,6 +51,14 @@ int64_t stub_ask_kernel(uint64_t number, uint64_t first, uint64_t second, uint64
 
 /* The rule under which the stub can make this call without waiting for anyone, or NULL. */
 const struct stub_rule *stub_admit(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]);
+bool stub_is_file(uint32_t descriptor);
+
+/* mappings.c */
+
+/* False for a change of the mappings that the tracer must see, or a call that would hide one. */
+bool stub_admits_mapping(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]);
+/* After each call that the stub has made. */
+void stub_note_mapping(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT], int64_t result);
 
 /* serve.c */
 

@@ -186,6 +186,7 @@ bool stub_serve_syscall(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT],
     for (size_t i = 0; i < SYSCALL_ARG_COUNT; i++)
         call->args[i] = args[i];
 
+    stub_note_mapping(number, args, result);
     uint8_t *end = put_header(log_end(), ITEM_SYSCALL, resume, sizeof *call);
     if (number == SYS_rt_sigprocmask && args[1])
         end = put_signal_mask(end);

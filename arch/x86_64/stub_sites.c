@@ -11,6 +11,7 @@
 #define OPCODE_SHORT_JUMP 0xeb
 #define OPCODE_INT3 0xcc
 #define OPCODE_MOV_EAX 0xb8
+#define OPCODE_MOV_EDI 0xbf
 
 _Static_assert(sizeof(struct x86_slot) == STUB_SLOT_BYTES, "a slot has one size");
 
@@ -75,6 +76,28 @@ static bool follows_move(struct span text, size_t offset, uint64_t number)
     return true;
 }
 
+/* The same for `mov $constant, %edi`, as in openat. What vouches for its start is that the move of
+ * the number leads up to it, through other moves alone. */
+static bool follows_argument(struct span text, size_t offset, uint64_t number)
+{
+    enum {
+        FARTHEST_NUMBER = 16
+    };
+    if (offset < FARTHEST_NUMBER || text.data[offset - SLOT_DISPLACED_BYTES] != OPCODE_MOV_EDI)
+        return false;
+    size_t move = offset - SLOT_DISPLACED_BYTES;
+    for (size_t start = offset - FARTHEST_NUMBER; start <= move; start++) {
+        if (!follows_move(text, start, number))
+            continue;
+        size_t at = start;
+        for (ZydisDecodedInstruction next;
+             at < move && decode(text, at, &next) && next.mnemonic == ZYDIS_MNEMONIC_MOV;)
+            at += next.length;
+        return at == move;
+    }
+    return false;
+}
+
 static bool never_falls_through(const ZydisDecodedInstruction *instruction)
 {
     return instruction->mnemonic == ZYDIS_MNEMONIC_RET ||
@@ -110,7 +133,8 @@ bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number,
         return false;
     struct x86_slot data = {.resume = resume, .kind = SLOT_SYSCALL};
 
-    if (follows_move(text.bytes, end - SYSCALL_BYTES, number)) {
+    if (follows_move(text.bytes, end - SYSCALL_BYTES, number) ||
+        follows_argument(text.bytes, end - SYSCALL_BYTES, number)) {
         size_t move = end - SYSCALL_BYTES - SLOT_DISPLACED_BYTES;
         *out = site_with(data, text.bytes.data + move, slot);
         out->patches[0] = jump(text.address + move, slot);

@@ -51,14 +51,14 @@ static const struct syscall_command msgctl_rows[] = {
 static const struct syscall_commands msgctl_commands = COMMANDS(msgctl_rows);
 
 static const struct syscall_info rows[] = {
-    {CALL(BRK, "brk"), .args = {ARG_POINTER}, .traits = SYSCALL_RETURNS_ADDRESS},
+    {CALL(BRK, "brk"), .args = {ARG_POINTER}, .traits = SYSCALL_RETURNS_ADDRESS | FAST},
     {CALL(MMAP, "mmap"),
      .args = {ARG_POINTER, ARG_SIZE, ARG_PROTECTION, ARG_MAP_FLAGS, ARG_FD, ARG_OFFSET},
-     .traits = SYSCALL_RETURNS_ADDRESS},
+     .traits = SYSCALL_RETURNS_ADDRESS | FAST},
     {CALL(MUNMAP, "munmap"), .args = {ARG_POINTER, ARG_SIZE}},
     {CALL(MREMAP, "mremap"), .args = {ARG_POINTER, ARG_SIZE, ARG_SIZE, ARG_FLAGS, ARG_POINTER},
      .traits = SYSCALL_RETURNS_ADDRESS},
-    {CALL(MPROTECT, "mprotect"), .args = {ARG_POINTER, ARG_SIZE, ARG_PROTECTION}},
+    {CALL(MPROTECT, "mprotect"), .args = {ARG_POINTER, ARG_SIZE, ARG_PROTECTION}, .traits = FAST},
     {CALL(PKEY_MPROTECT, "pkey_mprotect"),
      .args = {ARG_POINTER, ARG_SIZE, ARG_PROTECTION, ARG_INT}},
     {CALL(PKEY_ALLOC, "pkey_alloc"), .args = {ARG_FLAGS, ARG_FLAGS}},

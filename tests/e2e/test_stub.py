@@ -13,8 +13,9 @@ def stub_calls(build, *flags):
 
 
 @pytest.mark.parametrize("linking", LINKING)
-def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub, linking):
-    recording = record(stub_calls(build, *LINKING[linking]), "stops")
+@pytest.mark.parametrize("mode", ["stops", "allocation_stops"])
+def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub, linking, mode):
+    recording = record(stub_calls(build, *LINKING[linking]), mode)
     recording.verify()
     stops = int(recording.stdout)
     assert stops < 100 if stub == "on" else stops >= 1000
@@ -23,11 +24,27 @@ def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub,
 @pytest.mark.soak
 @pytest.mark.parametrize("mode", ["storm", "full_pipe", "fifo", "bad_pointers", "broken_pipe",
                                   "masks", "children", "own_filter", "take_its_address",
-                                  "mapped_file"])
+                                  "mapped_file", "heap", "libraries", "flood"])
 def test_program_behaves_as_it_does_alone_and_replays(build, record, tmp_path, mode):
     (tmp_path / "alone").mkdir()
     run(stub_calls(build), mode, cwd="alone")
     record(stub_calls(build), mode, options=["--interval", "2ms"]).verify()
+
+
+@pytest.mark.stub("on")
+def test_a_second_run_of_a_program_has_its_sites_patched_beforehand(build, record):
+    program = stub_calls(build)
+    recording = record("sh", "-c", f"{program} stops_so_far; {program} stops_so_far; true")
+    recording.verify()
+    first, second = map(int, recording.stdout.split())
+    assert second < first - 20
+
+
+def test_a_library_shows_its_file_until_the_program_writes_to_it(build, record):
+    line = line_of("stub_calls.c", "mapped afresh")
+    shown = record(build("stub_calls", "-O0", "-pthread"), "libraries").gdb(
+        f"break {line} if i >= 20", *["continue", "print (int) data[4]"] * 4)
+    assert gdb_values(shown) == ["20", "21", "22", "23"]
 
 
 @pytest.mark.stub("on")

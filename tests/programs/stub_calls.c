@@ -258,6 +258,99 @@ static void mapped_file(void)
         assert(pwrite(fd, &i, 1, 0) == 1 && *view == i);
 }
 
+static char *map_memory(size_t size)
+{
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert(memory != MAP_FAILED);
+    return memory;
+}
+
+static void allocation_stops(void)
+{
+    struct rusage before;
+    struct rusage after;
+    for (int i = -WARM; i < 500; i++) {
+        if (i == 0)
+            getrusage(RUSAGE_SELF, &before);
+        *map_memory(PAGE) = 1;
+        *(char *)sbrk(PAGE) = 1;
+    }
+    getrusage(RUSAGE_SELF, &after);
+    printf("%ld\n", after.ru_nvcsw - before.ru_nvcsw);
+}
+
+/* Memory comes and goes at the same addresses, between two stops and under a rain of signals. */
+static void heap(void)
+{
+    long page = sysconf(_SC_PAGESIZE);
+    sbrk(page - (intptr_t)sbrk(0) % page);
+    start_timer(count_signal, SA_RESTART, 700);
+    for (int i = 0; i < 3000; i++) {
+        char *grown = sbrk(3 * page);
+        assert(grown[0] == 0 && grown[2 * page] == 0);
+        grown[0] = grown[2 * page] = 1;
+        sbrk(i % 50 ? -3 * page : -page);
+        char *memory = map_memory(page);
+        assert(memory[i] == 0);
+        memory[i] = 1;
+        if (i % 100 == 0)
+            assert(mmap(NULL, SIZE_MAX / 2, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED);
+        if (i % 7 == 0)
+            munmap(memory, page);
+    }
+}
+
+/* As the dynamic linker does it, but each descriptor is at once reused for another file. */
+static void libraries(void)
+{
+    const int flags = MAP_PRIVATE | MAP_DENYWRITE;
+    long page = sysconf(_SC_PAGESIZE);
+    for (int i = 0; i < 40; i++) {
+        char name[16];
+        char content[] = {i % 4 ? 0x7f : '#', 'E', 'L', 'F', (char)i};
+        snprintf(name, sizeof name, "library%d", i);
+        int fd = open(name, O_WRONLY | O_CREAT, 0600);
+        assert(pwrite(fd, content, sizeof content, 0) > 0 && pwrite(fd, content, 5, page) > 0);
+        close(fd);
+
+        fd = open(name, O_RDONLY);
+        char *code = mmap(NULL, 3 * page, PROT_READ, flags, fd, 0);
+        char *data = mmap(code + page, page, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, page);
+        assert(code[4] == i && data[4] == i);
+        data[4] = -1; /* mapped afresh */
+        char *rest = mmap(data + page, page, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+        close(fd);
+        close(open("/proc/self/exe", O_RDONLY));
+        *rest = code[4];
+        assert(mprotect(data, page, PROT_READ) == 0 && data[4] == -1);
+        assert(mprotect(data + 1, 1, PROT_READ) == -1);
+        if (i % 3 == 0)
+            munmap(code, 3 * page);
+    }
+}
+
+/* Fills the log many times over, so that the tracer takes it while we run. */
+static void flood(void)
+{
+    int fd = warm_file();
+    for (int i = 0; i < 60000; i++) {
+        int back;
+        assert(pwrite(fd, &i, sizeof i, 0) == sizeof i && pread(fd, &back, sizeof back, 0) > 0);
+        assert(back == i);
+        if (i % 5000 == 0)
+            *map_memory(PAGE) = 1;
+    }
+}
+
+static void stops_so_far(void)
+{
+    struct rusage usage;
+    warm_file();
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld\n", usage.ru_nvcsw);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -275,6 +368,11 @@ int main(int argc, char **argv)
         {"own_filter", own_filter},
         {"take_its_address", take_its_address},
         {"mapped_file", mapped_file},
+        {"allocation_stops", allocation_stops},
+        {"heap", heap},
+        {"libraries", libraries},
+        {"flood", flood},
+        {"stops_so_far", stops_so_far},
     };
     for (size_t i = 0; argc == 2 && i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(argv[1], modes[i].name) == 0) {

@@ -37,6 +37,15 @@ __asm__(".pushsection .rodata\n"
         "        fxsave 0x40(%rsp)\n"
         "        mov 0x10(%rbx), %rsi\n"
         "        ret\n"
+        "        mov $63, %eax\n"
+        "        mov %rdi, %rsi\n"
+        "by_argument:\n"
+        "        mov $-100, %edi\n"
+        "        syscall\n"
+        "        mov $63, %eax\n"
+        "        mov -0x1000(%rdi), %rdi\n" /* ends as a move to edi begins */
+        "not_an_argument_call:\n"
+        "        syscall\n"
         "not_a_move:\n"
         "        mov $63, %r8d\n"
         "not_a_move_call:\n"
@@ -48,12 +57,13 @@ __asm__(".pushsection .rodata\n"
 
 #define HIDDEN __attribute__((visibility("hidden")))
 extern HIDDEN const uint8_t sample_start[], sample_end[], by_move[], by_move_call[], by_padding[],
-    by_save[], not_a_move_call[];
+    by_save[], by_argument[], not_an_argument_call[], not_a_move_call[];
 
 #define TEXT ((vaddr)STUB_END)
 #define SLOT (TEXT + PAGE_BYTES)
 #define DATA (SLOT + PAGE_BYTES)
 #define SYSCALL_BYTES 2
+#define MOVE_BYTES 5
 #define SAVE_BYTES 5
 
 static void *pointer_to(vaddr address)
@@ -197,6 +207,15 @@ static void a_syscall_after_a_move_unwinds_from_every_instruction(UNUSED void **
     check_every_step(&site, address_of(by_move), 0, true);
 }
 
+static void the_move_of_an_argument_can_take_the_patch(UNUSED void **state)
+{
+    struct stub_site site;
+    vaddr resume = address_of(by_argument) + MOVE_BYTES + SYSCALL_BYTES;
+    assert_true(stub_site_for_syscall(text_from(TEXT), resume, SYS_uname, SLOT, &site));
+    assert_int_equal(site.patches[0].address, address_of(by_argument));
+    assert_false(stub_site_for_syscall(text_from(TEXT), resume, SYS_openat, SLOT, &site));
+}
+
 static void a_syscall_reached_through_padding_unwinds_from_every_instruction(UNUSED void **state)
 {
     struct stub_site site;
@@ -221,12 +240,15 @@ static void the_tail_of_a_longer_instruction_is_never_patched(UNUSED void **stat
     struct stub_site site;
     assert_false(stub_site_for_syscall(text_from(TEXT), address_of(not_a_move_call) + SYSCALL_BYTES,
                                        SYS_uname, SLOT, &site));
+    assert_false(stub_site_for_syscall(
+        text_from(TEXT), address_of(not_an_argument_call) + SYSCALL_BYTES, SYS_uname, SLOT, &site));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_syscall_after_a_move_unwinds_from_every_instruction),
+        cmocka_unit_test(the_move_of_an_argument_can_take_the_patch),
         cmocka_unit_test(a_syscall_reached_through_padding_unwinds_from_every_instruction),
         cmocka_unit_test(a_register_save_unwinds_from_every_instruction),
         cmocka_unit_test(the_tail_of_a_longer_instruction_is_never_patched),
