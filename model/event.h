@@ -74,7 +74,7 @@ enum event_kind {
 };
 
 enum note_kind {
-    NOTE_ARGUMENT = 1, /* what argument `note.index` pointed at on entry: a path, an address */
+    NOTE_ARGUMENT = 1, /* what argument `note.index` pointed at on entry; for accept, the peer */
     NOTE_OUTPUT,       /* what the call wrote to standard output (`note.index` 1) or error (2) */
     NOTE_DESCRIPTOR,   /* the path or peer behind descriptor `note.index` */
 };

@@ -211,7 +211,8 @@ static struct shown show(const struct syscall_record *call, int index, struct bu
     enum syscall_arg kind = kind_of(call, index);
     uint64_t value = call->args[index];
     buffer_clear(words);
-    if (call->pointees[index].data)
+    /* The recorder notes an accepted peer even where the program gave no room for it. */
+    if (call->pointees[index].data && (value || kind != ARG_PEER))
         return show_pointee(call, index, words);
     if (kind == ARG_DATA && call->output.data)
         return shown_data(call->output, call->args[index + 1]);

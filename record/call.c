@@ -217,6 +217,7 @@ static bool deliver_outputs(struct thread *thread, int64_t result)
     struct syscall_memory memory = memory_of(thread->process);
     struct event_sink sink = segment_sink(thread->process);
     bool ok = syscall_call_finish(&call->outputs, result, &memory, &sink);
+    syscall_note_peer(&call->outputs, thread->group, thread->tracee.tid, result, &sink);
     call->active = call->submitted = false;
     call->continuable = result == RESTART_BY_CONTINUING && !call->opaque;
     if (!call->continuable)

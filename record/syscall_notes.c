@@ -1,5 +1,6 @@
 #include "record/syscall_notes.h"
 
+#include "model/scope.h"
 #include "record/syscall_buffers.h"
 
 #include <dirent.h>
@@ -11,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -156,6 +159,39 @@ void syscall_notes_output(struct syscall_call *call, int64_t result,
                                                           (uint32_t)call->args[2], size);
     if (!is_binary)
         syscall_note_text(descriptor, buffer_span(&call->bytes), sink);
+}
+
+/* A thread can have other descriptors than its process. */
+static bool is_threads_own(int copy, int32_t tid, int descriptor)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, descriptor);
+    struct stat ours;
+    struct stat theirs;
+    return fstat(copy, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
+}
+
+void syscall_note_peer(const struct syscall_call *call, int32_t pid, int32_t tid, int64_t result,
+                       const struct event_sink *sink)
+{
+    if (!call->info || result < 0 ||
+        (call->info->id != SYSCALL_ACCEPT && call->info->id != SYSCALL_ACCEPT4))
+        return;
+    SCOPED(fd_close) int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    SCOPED(fd_close) int copy = (int)syscall(SYS_pidfd_getfd, process, (int)result, 0);
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    if (!is_threads_own(copy, tid, (int)result) ||
+        getsockname(copy, (struct sockaddr *)&peer, &size) != 0)
+        return;
+    /* After a reset only SO_PEERNAME answers, and it wants the exact size: that of our own end. */
+    socklen_t room = sizeof peer;
+    if (getpeername(copy, (struct sockaddr *)&peer, &room) == 0)
+        size = room;
+    else if (getsockopt(copy, SOL_SOCKET, SO_PEERNAME, &peer, &size) != 0)
+        return;
+    put_note(sink, NOTE_ARGUMENT, 1,
+             (struct span){(const uint8_t *)&peer, min_u64(size, sizeof peer)});
 }
 
 static void note_link(int directory, const char *name, int descriptor,

@@ -89,3 +89,6 @@ MUST_CHECK bool syscall_call_finish(struct syscall_call *call, int64_t result,
 /* Logs a NOTE_DESCRIPTOR for each open descriptor, and one for the working directory as AT_FDCWD.
  * Wanted once, after the first EVENT_SYSCALL of a process that was started or attached to. */
 void syscall_note_descriptors(int32_t pid, const struct event_sink *sink);
+/* After syscall_call_finish: logs whom an accept let in, even if the program did not ask. */
+void syscall_note_peer(const struct syscall_call *call, int32_t pid, int32_t tid, int64_t result,
+                       const struct event_sink *sink);

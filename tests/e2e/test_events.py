@@ -134,6 +134,29 @@ def test_execs_and_connects_give_arguments_and_addresses(activity, events):
     assert accept["address"].startswith("127.0.0.1:") and connect["duration_ns"] > 0
 
 
+ACCEPTS = """
+import ctypes, socket, struct
+accept = ctypes.CDLL(None).accept
+listener = socket.create_server(("127.0.0.1", 0))
+for room, resets in (0, False), (0, True), (2, False):
+    client = socket.create_connection(listener.getsockname())
+    print("%s:%d" % client.getsockname())
+    if resets:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+    address = ctypes.create_string_buffer(room) if room else None
+    assert accept(listener.fileno(), address, ctypes.byref(ctypes.c_int(room))) > 0
+"""
+
+
+def test_an_accepted_peer_is_known_although_the_program_did_not_ask(record, events):
+    require("/usr/bin/python3")
+    recording = record("/usr/bin/python3", "-IS", "-c", ACCEPTS)
+    rows = events(recording, "--view=connects", "--name=accept*", "--no-positions")
+    assert [row["address"] for row in rows] == recording.stdout.split() and len(rows) == 3
+    assert events(recording, "--name=accept*", "--no-positions")[0]["args"][1] == "0x0"
+
+
 def test_sizes_and_top_add_up_the_transfers(activity, events, yore):
     (top,) = events(activity, "--view=top", "--path=data")
     assert (top["reads"], top["read_bytes"]) == (1, 1000)
