@@ -72,6 +72,8 @@ static void print_json_row(struct probe_printer *printer, const struct probe_row
     put_json_place(json, &row->place);
     if (row->inlined)
         json_put_bool(json, "inlined", true);
+    if (row->approximate)
+        json_put_bool(json, "approximate", true);
     if (printer->plan->tree)
         json_put_unsigned(json, "depth", row->depth);
     put_json_values(json, printer->plan, row);
@@ -192,6 +194,7 @@ bool probe_print_row(void *context, const struct probe_row *row)
 struct group {
     const struct probe_value *key;
     uint64_t count;
+    bool approximate;
     uint64_t no_number;
     uint64_t negative;
     struct histogram values;
@@ -218,6 +221,8 @@ static void print_json_group(struct probe_printer *printer, const struct group *
     if (printer->plan->expressions[PROBE_KEY])
         put_json_value(json, "key", group->key);
     json_put_unsigned(json, "count", group->count);
+    if (group->approximate)
+        json_put_bool(json, "approximate", true);
     if (printer->plan->expressions[PROBE_HISTOGRAM])
         histogram_put_json(&group->values, json, "buckets");
     if (group->negative)
@@ -237,8 +242,10 @@ static void print_text_group(struct probe_printer *printer, const struct group *
     printer->has_heading = true;
     buffer_clear(&printer->line);
     put_value(&printer->line, group->key);
+    char count[32];
+    snprintf(count, sizeof count, "%s%lu", group->approximate ? "~" : "", group->count);
     if (key)
-        output_line("%12lu  %s", group->count, line_text(printer));
+        output_line("%12s  %s", count, line_text(printer));
     if (!measure)
         return;
     if (group->count > group->negative + group->no_number)
@@ -251,11 +258,12 @@ static void print_text_group(struct probe_printer *printer, const struct group *
         output_line("%s", "");
 }
 
-void probe_print_counts(void *context, const struct probe_count *counts, size_t count)
+void probe_print_counts(void *context, const struct probe_count *counts, size_t count,
+                        bool approximate)
 {
     struct probe_printer *printer = context;
     for (size_t i = 0; i < count && !output_closed();) {
-        struct group group = {.key = &counts[i].key};
+        struct group group = {.key = &counts[i].key, .approximate = approximate};
         while (i < count && strcmp(counts[i].key.text, group.key->text) == 0)
             add_to_group(&group, &counts[i++]);
         if (printer->as_json)

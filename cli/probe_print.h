@@ -16,4 +16,5 @@ struct probe_printer {
 
 void probe_printer_deinit(struct probe_printer *printer);
 bool probe_print_row(void *context, const struct probe_row *row);
-void probe_print_counts(void *context, const struct probe_count *counts, size_t count);
+void probe_print_counts(void *context, const struct probe_count *counts, size_t count,
+                        bool approximate);

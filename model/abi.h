@@ -17,7 +17,12 @@ struct abi {
     uint8_t arguments[ABI_ARGUMENT_REGISTERS_MAX]; /* for integers and pointers */
     uint8_t argument_count;
     uint8_t results[2];
-    uint8_t float_result;
+    uint8_t float_result;       /* the first of a row */
+    uint8_t long_double_result; /* or 0 */
+    /* Not 0: up to this many like floating-point members are returned in a register each, and other
+     * small structures as integers. 0: each word goes by what it holds. */
+    uint8_t uniform_floats;
+    bool returns_address; /* of a result in memory, in the first result register */
     bool char_is_signed;
     bool traps_before_access; /* what debuggers expect of a watchpoint */
 

@@ -112,8 +112,12 @@ struct site {
     const char *function;
     const struct module *module;
     bool inlined;
-    bool indirect;           /* an IFUNC: `entry` only picks the implementation */
-    bool continues;          /* a part split off from the function */
+    bool indirect;  /* an IFUNC: `entry` only picks the implementation */
+    bool continues; /* a part split off from the function */
+    /* Optimisation has merged or duplicated such code, so it may run more or less often than the
+     * source says. */
+    bool approximate;
+    bool has_no_values;      /* several calls begin here, and DWARF describes just one */
     const struct die *scope; /* NULL without DWARF */
 };
 

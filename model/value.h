@@ -107,6 +107,3 @@ size_t frame_arguments(const struct frame *frame, struct argument *out, size_t c
 /* Appends what the program calls some memory, such as `table[3].key`: a global, or a local of this
  * frame or of one near it. False if it is neither. */
 bool frame_name_memory(const struct frame *frame, struct range memory, struct buffer *out);
-/* What the function with this DWARF (site.scope) returned, given the innermost frame just after
- * its return. With a NULL scope, the result register as a long. False if it returns nothing. */
-bool frame_return_value(const struct frame *frame, const struct die *scope, struct value *out);

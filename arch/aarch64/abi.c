@@ -23,6 +23,7 @@ const struct abi aarch64_abi = {
     .results = {0, 1},
     .traps_before_access = true,
     .float_result = DWARF_V0,
+    .uniform_floats = 4,
     .tls_header_size = 16,
     .tls_offset_reloc = R_AARCH64_TLS_TPREL,
     .tls_module_reloc = R_AARCH64_TLS_DTPMOD,

@@ -65,6 +65,19 @@ static struct storage decider(struct span code, UNUSED const struct registers *b
     }
 }
 
+static bool reads_register(struct span code, struct storage wanted)
+{
+    struct effects effects = decode(code, NULL);
+    for (const struct derivation *item = effects.items; item < effects.items + effects.count;
+         item++)
+        for (size_t i = 0; i < item->input_count; i++)
+            if (storage_overlap(item->inputs[i], wanted).size)
+                return true;
+    return storage_overlap(effects.memory.base, wanted).size ||
+           storage_overlap(effects.memory.index, wanted).size ||
+           storage_overlap(decider(code, NULL), wanted).size;
+}
+
 static uint64_t syscall_number(const struct registers *before)
 {
     return registers_word(before, a64_integer(A64_SYSCALL_NUMBER, 8).address);
@@ -79,6 +92,7 @@ static size_t memory_uses(struct span code, const struct registers *before, stru
 const struct data_flow aarch64_data_flow = {
     .role = role,
     .writes_register = writes_register,
+    .reads_register = reads_register,
     .decider = decider,
     .syscall_number = syscall_number,
     .memory_uses = memory_uses,

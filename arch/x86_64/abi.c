@@ -18,6 +18,7 @@ enum {
     DWARF_R12 = 12,
     DWARF_RIP = 16,
     DWARF_XMM0,
+    DWARF_ST0 = 33,
 };
 
 const struct abi x86_64_abi = {
@@ -32,6 +33,8 @@ const struct abi x86_64_abi = {
     .argument_count = 6,
     .results = {DWARF_RAX, DWARF_RDX},
     .float_result = DWARF_XMM0,
+    .long_double_result = DWARF_ST0,
+    .returns_address = true,
     .char_is_signed = true,
     .tls_below_pointer = true,
     .tls_vector_offset = 8,

@@ -272,6 +272,29 @@ static bool cancels_itself(const struct decoded *decoded)
     return false;
 }
 
+/* A push may only align the stack, and `sbb` only spread the carry. */
+static bool reads_register(struct span code, struct storage wanted)
+{
+    struct decoded decoded;
+    decode(code, NULL, &decoded);
+    ZydisMnemonic mnemonic = decoded.instruction.mnemonic;
+    if (cancels_itself(&decoded) || role_of(&decoded) == ROLE_SAVE ||
+        mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_SBB ||
+        decoded.instruction.meta.category == ZYDIS_CATEGORY_SETCC)
+        return false;
+    for (size_t i = 0; i < decoded.instruction.operand_count; i++) {
+        const ZydisDecodedOperand *operand = &decoded.operands[i];
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY
+                ? storage_overlap(register_storage(operand->mem.base), wanted).size ||
+                      storage_overlap(register_storage(operand->mem.index), wanted).size
+                : (operand->actions &
+                   (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE)) &&
+                      storage_overlap(operand_storage(&decoded, operand), wanted).size)
+            return true;
+    }
+    return false;
+}
+
 static bool is_address_of_something(const struct decoded *decoded,
                                     const struct derivation *derivation)
 {
@@ -412,6 +435,7 @@ static struct derivation derive(struct span code, const struct registers *before
 const struct data_flow x86_64_data_flow = {
     .role = role,
     .writes_register = writes_register,
+    .reads_register = reads_register,
     .decider = decider,
     .syscall_number = syscall_number,
     .memory_uses = memory_uses,

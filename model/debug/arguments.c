@@ -1,4 +1,4 @@
-/* What a function was given, and what it returned. */
+/* What a function was given. */
 #include "model/debug/access.h"
 
 struct parameter {
@@ -61,46 +61,4 @@ size_t frame_arguments(const struct frame *frame, struct argument *out, size_t c
         variable_read(&machine, &list->items[i].variable, &out[i].value);
     }
     return count;
-}
-
-/* Whether every ABI of ours returns it in the integer registers. */
-static bool is_plain_integers(const struct type *type)
-{
-    if (type->size > 2 * sizeof(uint64_t))
-        return false;
-    if (type->kind != TYPE_STRUCT)
-        return type_is_scalar(type) && type->kind != TYPE_FLOAT;
-    /* A class with functions may have a destructor, and then goes through memory. */
-    DIE_EACH_CHILD (child, type->die)
-        if (child->tag != DW_TAG_member)
-            return false;
-    const struct member_list *members = type_members(type);
-    for (const struct member *member = members->items; member < members->items + members->count;
-         member++)
-        if (member->type->kind == TYPE_STRUCT || !is_plain_integers(member->type) ||
-            (!member->bit_size && member->bit_position % (member->type->size * 8) != 0))
-            return false;
-    return true;
-}
-
-bool frame_return_value(const struct frame *frame, const struct die *scope, struct value *out)
-{
-    const struct arch *arch = frame->view->arch;
-    const struct type *type = scope ? type_from_die(die_type(scope)) : type_integer(8, true);
-    value_set_state(out, type, VALUE_KNOWN);
-    if (type == &type_void)
-        return false;
-    bool is_real_call = !scope || scope->tag == DW_TAG_subprogram;
-    const struct register_info *floating = register_by_dwarf_number(arch, arch->abi->float_result);
-    if (is_real_call && floating && type->kind == TYPE_FLOAT && type->size <= sizeof(double)) {
-        frame_load_register(frame, floating, out);
-    } else if (is_real_call && is_plain_integers(type) &&
-               (frame->known >> arch->abi->results[0] & 1)) {
-        uint64_t words[] = {frame->registers[arch->abi->results[0]],
-                            frame->registers[arch->abi->results[1]]};
-        memcpy(out->bytes, words, type->size);
-    } else {
-        out->state = VALUE_OPTIMIZED_OUT;
-    }
-    return true;
 }

@@ -102,6 +102,11 @@ vaddr function_body(const struct die *function);
 /* Where the line table says that the frame is set up, in optimised code too. */
 vaddr function_prologue_end(const struct die *function);
 unsigned function_finished_line(const struct die *function, vaddr address);
+/* Whether it has variables, and they all stay in one place on the stack. */
+bool function_is_unoptimized(const struct die *function);
+bool unit_is_gccs(const struct unit *unit);
+/* The rows that begin in the range. */
+struct line_table unit_lines_in(struct unit *unit, struct range range);
 /* The row that covers an address, or NULL. */
 const struct line_row *unit_line_at(struct unit *unit, vaddr address);
 const char *unit_file(struct unit *unit, uint64_t number);

@@ -104,6 +104,7 @@ struct line_row {
     vaddr address;
     uint32_t line;
     uint32_t file;
+    uint32_t column;
     bool is_statement;
     bool ends_prologue;
     bool ends_sequence;

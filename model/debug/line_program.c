@@ -78,6 +78,9 @@ static bool run_opcode(struct line_program *program, uint8_t opcode)
     case DW_LNS_set_file:
         row->file = (uint32_t)cursor_varint(&program->code);
         break;
+    case DW_LNS_set_column:
+        row->column = (uint32_t)cursor_varint(&program->code);
+        break;
     case DW_LNS_negate_stmt:
         row->is_statement = !row->is_statement;
         break;

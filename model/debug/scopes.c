@@ -176,12 +176,10 @@ static bool count_stack_slots(const struct die *scope, unsigned depth, size_t *s
     return true;
 }
 
-/* Whether all its variables stay in one place on the stack. */
-static bool function_is_unoptimized(const struct die *function)
+bool function_is_unoptimized(const struct die *function)
 {
     size_t slots = 0;
-    return function->tag == DW_TAG_subprogram && count_stack_slots(function, 0, &slots) &&
-           slots > 0;
+    return count_stack_slots(function, 0, &slots) && slots > 0;
 }
 
 static size_t rows_up_to(struct line_table table, vaddr address)
@@ -196,6 +194,21 @@ static size_t rows_up_to(struct line_table table, vaddr address)
             high = middle;
     }
     return low;
+}
+
+struct line_table unit_lines_in(struct unit *unit, struct range range)
+{
+    struct line_table table = unit_lines(unit);
+    if (!range.start || !range_size(range) || !table.count)
+        return (struct line_table){table.rows, 0};
+    size_t first = rows_up_to(table, range.start - 1);
+    return (struct line_table){table.rows + first, rows_up_to(table, range.end - 1) - first};
+}
+
+bool unit_is_gccs(const struct unit *unit)
+{
+    const char *producer = die_string(unit->root, DW_AT_producer);
+    return producer && strncmp(producer, "GNU ", 4) == 0;
 }
 
 /* Clang marks the end of the prologue; GCC starts its second row there. */
@@ -214,7 +227,9 @@ vaddr function_prologue_end(const struct die *function)
 vaddr function_body(const struct die *function)
 {
     vaddr entry = function_entry(function);
-    return entry && function_is_unoptimized(function) ? function_prologue_end(function) : entry;
+    return entry && function->tag == DW_TAG_subprogram && function_is_unoptimized(function)
+               ? function_prologue_end(function)
+               : entry;
 }
 
 const struct line_row *unit_line_at(struct unit *unit, vaddr address)

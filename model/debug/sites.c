@@ -1,5 +1,5 @@
 /* From the source to addresses. */
-#include "model/debug/binary.h"
+#include "model/debug/inlined_entries.h"
 #include "model/debug/suggest.h"
 #include "model/scope.h"
 
@@ -37,6 +37,23 @@ static bool is_continuation(const struct elf_symbol *symbol)
     return symbol && (strstr(symbol->raw_name, ".cold") || strstr(symbol->raw_name, ".part."));
 }
 
+static bool is_optimized(struct binary *binary, const struct die *scope)
+{
+    struct scope_chain chain;
+    binary_scopes_at(binary, function_entry(scope), &chain);
+    const struct die *function = chain.count ? chain.scopes[0] : scope;
+    return !function_is_unoptimized(function) && !function_is_unoptimized(scope);
+}
+
+/* Some copies of an inlined function may have left no trace, so this holds for its real one too. */
+static bool was_inlined(const struct die *scope)
+{
+    uint64_t how = DW_INL_not_inlined;
+    die_constant(die_holder(scope, DW_AT_inline), DW_AT_inline, &how);
+    return scope->tag == DW_TAG_inlined_subroutine || how == DW_INL_inlined ||
+           how == DW_INL_declared_inlined;
+}
+
 static struct site site_of(const struct module *module, const char *name, const struct die *scope)
 {
     return (struct site){.entry = function_entry(scope) + module->bias,
@@ -44,6 +61,8 @@ static struct site site_of(const struct module *module, const char *name, const 
                          .function = name,
                          .module = module,
                          .inlined = scope->tag == DW_TAG_inlined_subroutine,
+                         .approximate = !module_is_system(module) && was_inlined(scope) &&
+                                        is_optimized(module->binary, scope),
                          .scope = scope};
 }
 
@@ -73,15 +92,47 @@ static bool add_site(site_list *out, struct map *seen, struct site site)
     return (site.inlined || map_put(seen, site.entry, out)) && VEC_PUSH(out, site);
 }
 
-static bool find_described(const struct module *module, const char *pattern, struct map *seen,
-                           site_list *out)
+static int by_address_and_nesting(const void *left, const void *right)
 {
-    VEC_EACH (function, binary_functions(module->binary))
-        if (function_name_matches(pattern, function->name) &&
-            is_new_call(module->binary, function) &&
-            !add_site(out, seen, site_of(module, function->name, function->die)))
+    const struct inlined_entry *a = left;
+    const struct inlined_entry *b = right;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    return (a->copy > b->copy) - (a->copy < b->copy);
+}
+
+static bool add_copies(const struct module *module, const name_list *copies, site_list *out)
+{
+    SCOPED(vec_deinit) inlined_entry_list entries = {0};
+    if (!inlined_entries_find(copies, &entries))
+        return false;
+    if (entries.count)
+        qsort(entries.items, entries.count, sizeof *entries.items, by_address_and_nesting);
+    VEC_EACH (entry, &entries) {
+        struct site site = site_of(module, entry->copy->name, entry->copy->die);
+        site.entry = site.body = entry->address + module->bias;
+        site.has_no_values = entry->is_crowded;
+        if (is_new_call(module->binary, entry->copy) && !VEC_PUSH(out, site))
             return false;
+    }
     return true;
+}
+
+/* With `each_entry`, a copy gives a site for each place at which it begins. */
+static bool find_described(const struct module *module, const char *pattern, bool each_entry,
+                           struct map *seen, site_list *out)
+{
+    SCOPED(vec_deinit) name_list copies = {0};
+    VEC_EACH (function, binary_functions(module->binary)) {
+        if (!function_name_matches(pattern, function->name))
+            continue;
+        struct site site = site_of(module, function->name, function->die);
+        if (each_entry && site.inlined && site.approximate
+                ? !VEC_PUSH(&copies, *function)
+                : is_new_call(module->binary, function) && !add_site(out, seen, site))
+            return false;
+    }
+    return add_copies(module, &copies, out);
 }
 
 static struct site site_of_symbol(const struct module *module, struct elf_symbol *symbol)
@@ -111,22 +162,29 @@ static bool find_among_symbols(const struct module *module, const char *pattern,
     return true;
 }
 
-bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
-                            struct error *err)
+static bool find_functions(struct symbols *symbols, const char *pattern, bool each_entry,
+                           site_list *out, struct error *err)
 {
     SCOPED(map_deinit) struct map seen = {0};
     const struct module *const *modules;
     size_t count = symbols_modules(symbols, &modules);
     for (size_t i = 0; i < count; i++)
-        if (!(module_is_system(modules[i]) || find_described(modules[i], pattern, &seen, out)) ||
+        if (!(module_is_system(modules[i]) ||
+              find_described(modules[i], pattern, each_entry, &seen, out)) ||
             !find_among_symbols(modules[i], pattern, &seen, out))
             return error_no_memory(err);
     return true;
 }
 
+bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
+                            struct error *err)
+{
+    return find_functions(symbols, pattern, true, out, err);
+}
+
 bool symbols_find_code(struct symbols *symbols, const char *name, site_list *out, struct error *err)
 {
-    if (!symbols_find_functions(symbols, name, out, err))
+    if (!find_functions(symbols, name, false, out, err))
         return false;
     const struct module *const *modules;
     size_t count = symbols_modules(symbols, &modules);
@@ -207,6 +265,7 @@ static bool add_line_site(struct line_search *search, const struct module *modul
     if (site.entry != address + module->bias)
         site.body = address + module->bias;
     site.entry = site.body;
+    site.approximate = is_optimized(module->binary, scope);
     return VEC_PUSH(search->out, site);
 }
 

@@ -92,7 +92,7 @@ static void describe_enum(struct type *type, unsigned depth)
 static struct type describe_array(const struct die *array, const struct die *subrange,
                                   unsigned depth)
 {
-    struct type type = {.kind = TYPE_ARRAY};
+    struct type type = {.kind = TYPE_ARRAY, .die = array};
     const struct die *inner = subrange ? die_next_sibling(subrange) : NULL;
     if (inner && depth < DIE_DEPTH_MAX) {
         struct type row = describe_array(array, inner, depth + 1);

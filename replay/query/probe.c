@@ -27,6 +27,7 @@ struct gatherer {
     uint64_t without_return;
     uint64_t stray_guards;
     bool complained;
+    bool approximate;
     bool ended;  /* early, as asked */
     bool failed; /* and *err says why */
     struct error *err;
@@ -81,6 +82,7 @@ static bool deliver(struct gatherer *gatherer, enum probe_row_kind kind, struct 
     row->kind = kind;
     row->when = when;
     row->tid = tid;
+    row->approximate = gatherer->approximate;
     if (!passes(gatherer) || gatherer->ended)
         return true;
     gatherer->hits++;
@@ -247,6 +249,21 @@ static void complain(struct gatherer *gatherer, const char *message)
     gatherer->complained |= *message != '\0';
 }
 
+static void warn_approximate(struct gatherer *gatherer, const char *function)
+{
+    struct error note;
+    error_format(&note,
+                 gatherer->sampler.spec.kind == SPEC_LINE
+                     ? "%s is optimised, so the line may be hit more or less often than the source "
+                       "says; build it with -O0 for exact counts"
+                     : "%s may be inlined into optimised code, where calls can be missed, repeated "
+                       "or seen late; build it with -fno-inline for exact counts",
+                 function);
+    if (!gatherer->approximate)
+        gatherer->request->note(gatherer->request->context, note.message);
+    gatherer->approximate = true;
+}
+
 static bool take_record(struct gatherer *gatherer, struct instant when, struct cursor *record)
 {
     enum probe_record_kind kind = cursor_u8(record);
@@ -266,6 +283,9 @@ static bool take_record(struct gatherer *gatherer, struct instant when, struct c
         return take_guard(gatherer, tid, when, record);
     case PROBE_RECORD_COUNT:
         return take_count(gatherer, record);
+    case PROBE_RECORD_APPROXIMATE:
+        warn_approximate(gatherer, cursor_string(record));
+        return true;
     case PROBE_RECORD_NOTE:
         complain(gatherer, cursor_string(record));
         return true;
@@ -310,7 +330,8 @@ static bool conclude(struct gatherer *gatherer)
         SCOPED(heap_free) struct probe_count *counts = NULL;
         if (!probe_tally_sort(&gatherer->tally, &counts))
             return error_no_memory(gatherer->err);
-        request->counts(request->context, counts, gatherer->tally.counts.count);
+        request->counts(request->context, counts, gatherer->tally.counts.count,
+                        gatherer->approximate);
     }
     complain(gatherer, gatherer->sampler.complaint.message);
     note_count(gatherer, gatherer->unwound, "calls that longjmp or an exception ended");

@@ -56,7 +56,8 @@ struct probe_row {
     int32_t tid;
     struct probe_place place;
     bool inlined;
-    unsigned depth; /* of a tree */
+    bool approximate; /* some site of the probe is: see struct site */
+    unsigned depth;   /* of a tree */
     size_t argument_count;
     const char *argument_names[PROBE_ARGUMENTS_MAX];
     struct probe_value arguments[PROBE_ARGUMENTS_MAX];
@@ -90,7 +91,7 @@ struct probe_request {
     bool (*row)(void *context, const struct probe_row *row);
     /* In place of rows, if there is a key or a histogram. The largest key comes first; each key's
      * buckets follow each other in order. */
-    void (*counts)(void *context, const struct probe_count *counts, size_t count);
+    void (*counts)(void *context, const struct probe_count *counts, size_t count, bool approximate);
     /* Something that the user should know. */
     void (*note)(void *context, const char *text);
     /* Told of the segment reached; true ends the probe. */

@@ -15,8 +15,9 @@ enum probe_record_kind {
     PROBE_RECORD_LOOPED,
     /* A pc, a stack pointer, and the address of the semaphore that is found off there. */
     PROBE_RECORD_GUARD,
-    PROBE_RECORD_COUNT, /* a key, a bucket and a count */
-    PROBE_RECORD_NOTE,  /* a string */
+    PROBE_RECORD_COUNT,       /* a key, a bucket and a count */
+    PROBE_RECORD_APPROXIMATE, /* the name of a function with such a site */
+    PROBE_RECORD_NOTE,        /* a string */
 };
 
 /* Empties `out`, and puts what every record begins with: its kind as a byte, and a tid as a u32. */

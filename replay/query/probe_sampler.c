@@ -85,6 +85,7 @@ void probe_sampler_forget_sites(struct probe_sampler *sampler)
             expression_destroy(&prepared->arguments[argument]);
     }
     map_deinit_values(&sampler->prepared);
+    map_deinit(&sampler->verdicts);
 }
 
 void probe_sampler_deinit(struct probe_sampler *sampler)
@@ -132,7 +133,7 @@ static void prepare(struct probe_sampler *sampler, const struct probe_site *site
     size_t depth = 0;
     while (site->site.scope && depth < count && places[depth].scope != site->site.scope)
         depth++;
-    prepared->frameless = depth == count;
+    prepared->frameless = depth == count || site->site.has_no_values;
     prepared->inlined = prepared->frameless ? 0 : (unsigned)depth;
     prepared->place = places[prepared->inlined];
     prepared->place.function = site->site.function;
@@ -329,7 +330,7 @@ bool probe_sample_exit(struct probe_sampler *sampler, const struct probe_site *s
                        const struct frame *frame, struct buffer *out, struct error *err)
 {
     struct probe_value shown = {0};
-    if (frame_return_value(frame, site->site.scope, &sampler->returned))
+    if (probe_read_result(&sampler->verdicts, &site->site, frame, &sampler->returned))
         shown = describe(sampler, &sampler->returned, frame, sampler->plan.bare_strings);
     probe_value_encode(&shown, out);
     for (size_t slot = 0; slot < PROBE_SLOTS; slot++) {

@@ -3,6 +3,7 @@
 
 #include "model/expression.h"
 #include "replay/query/probe_record.h"
+#include "replay/query/probe_result.h"
 #include "replay/query/probe_sites.h"
 
 #define MARKER_ARGUMENTS_MAX 12
@@ -27,6 +28,7 @@ struct probe_sampler {
 
     struct expression *at_entry[PROBE_SLOTS];
     struct expression *at_exit[PROBE_SLOTS];
+    result_verdicts verdicts;
     struct map prepared; /* by the address of the site's struct */
     struct value returned;
     struct value marker_arguments[MARKER_ARGUMENTS_MAX];

@@ -57,6 +57,18 @@ static bool is_wanted(const struct prober *prober, int32_t tid)
     return !prober->sampler.plan.tid || prober->sampler.plan.tid == tid;
 }
 
+static bool report_approximate(struct prober *prober, struct error *err)
+{
+    VEC_EACH (site, &prober->points.sites) {
+        if (!site->site.approximate)
+            continue;
+        probe_record_begin(&prober->record, PROBE_RECORD_APPROXIMATE, 0);
+        buffer_put_string(&prober->record, site->site.function);
+        return prober_emit(prober, scanner_position(prober->scanner), err);
+    }
+    return true;
+}
+
 /* Expressions are parsed anew too, since what a name means depends on the modules. */
 static bool follow_modules(struct prober *prober, struct error *err)
 {
@@ -70,7 +82,7 @@ static bool follow_modules(struct prober *prober, struct error *err)
     bool parsed = probe_sampler_init(&prober->sampler, &plan, prober->symbols, err);
     prober->sampler.complaint = complaint;
     struct error failure = *err;
-    if (!probe_points_find(&prober->points, err))
+    if (!probe_points_find(&prober->points, err) || !report_approximate(prober, err))
         return false;
     if (!parsed && prober->points.sites.count) {
         *err = failure;

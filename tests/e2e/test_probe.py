@@ -82,6 +82,32 @@ def test_inlined_copies_count_as_calls(probed):
     assert [row["return"] for row in probe(probed, "accumulate:return")] == [None] * len(rows)
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_a_count_of_inlined_copies_is_exact_or_marked(compiler, level):
+    recording = record(build("inlined", level, compiler=compiler))
+    for function in "unrolled", "printed", "vectorized", "branching", "looping":
+        result = yore("probe", recording, function, "--count-by", "$function", "--json")
+        (row,) = result.rows
+        assert row.get("approximate", False) == ("-fno-inline" in result.stderr) == (level != "-O0")
+        assert row["count"] == 37 or (level != "-O0" and function not in ("printed", "looping"))
+    if compiler == "gcc":
+        assert [row["args"]["value"] for row in probe(recording, "unrolled")] == list(range(37))
+    assert ("~37" in yore("probe", recording, "printed", "--count-by", "1").stdout) == (
+        level != "-O0")
+    assert "approximate" not in probe(recording, "main")[0]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_results_of_every_class_are_those_that_the_program_logged(compiler, level):
+    recording = record(build("returned.cc", level, compiler=compiler))
+    rows = probe(recording, "make_*:return") + probe(recording, "used:return")
+    assert [f"{row['function']} {row['return']}" for row in rows] == recording.stdout.splitlines()
+    ignored = [row["return"] for row in probe(recording, "ignored:return")]
+    assert ignored == [9, 12] or (ignored == [None, None] and level == "-O2")
+
+
 def test_a_loop_at_the_first_instruction_makes_no_further_calls(probed):
     assert len(probe(probed, "last_node")) == 7
 

@@ -1,0 +1,12 @@
+/* Tells a result from what an optimised function merely left in the register. */
+#pragma once
+
+#include "model/map.h"
+#include "model/result.h"
+
+/* By function and return address. All zero is empty; free it with map_deinit. */
+typedef struct map result_verdicts;
+
+/* `frame` is the innermost one, just after the return. False if the function returns nothing. */
+bool probe_read_result(result_verdicts *verdicts, const struct site *site,
+                       const struct frame *frame, struct value *out);
