@@ -15,7 +15,7 @@ static int compare_records(const void *first, const void *second)
     const struct perf_record *b = second;
     if (a->origin.time != b->origin.time)
         return a->origin.time < b->origin.time ? -1 : 1;
-    return (a->body.data > b->body.data) - (a->body.data < b->body.data);
+    return (a->number > b->number) - (a->number < b->number);
 }
 
 static const char *take_name(struct cursor *body)

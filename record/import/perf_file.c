@@ -1,5 +1,7 @@
 #include "record/import/perf_file.h"
 
+#include "record/import/perf_packed.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,7 +22,7 @@ enum {
     RECORD_TIME_CONVERSION = 79,
     RECORD_FEATURE = 80,
     RECORD_COMPRESSED = 81,
-    RECORD_COMPRESSED_2 = 83,
+    RECORD_COMPRESSED_PADDED = 83,
 };
 
 void perf_file_deinit(struct perf_file *file)
@@ -29,6 +31,10 @@ void perf_file_deinit(struct perf_file *file)
     vec_deinit(&file->records);
     vec_deinit(&file->aux_data);
     vec_deinit(&file->aux_notices);
+    VEC_EACH (body, &file->unpacked_bodies)
+        free(*body);
+    vec_deinit(&file->unpacked_bodies);
+    perf_unpacker_destroy(&file->unpacker);
 }
 
 const struct perf_event_attr *perf_file_event(const struct perf_file *file, uint64_t type)
@@ -181,10 +187,24 @@ static bool read_aux_notice(struct perf_file *file, struct span body, struct err
     return VEC_PUSH(&file->aux_notices, notice) || error_no_memory(err);
 }
 
-static bool read_record(struct perf_file *file, struct perf_record *record, struct cursor *after,
-                        struct error *err)
+static bool keep_record(struct perf_file *file, struct perf_record record, bool unpacked)
 {
-    struct cursor body = cursor_over(record->body);
+    record.origin = origin_of(file, record.body);
+    record.number = file->records.count;
+    if (unpacked) {
+        uint8_t *copy = malloc(record.header.size);
+        if (!copy || !VEC_PUSH(&file->unpacked_bodies, copy)) {
+            free(copy);
+            return false;
+        }
+        record.body.data = memcpy(copy, record.body.data, record.body.size);
+    }
+    return VEC_PUSH(&file->records, record);
+}
+
+static bool read_kernel_record(struct perf_file *file, const struct perf_record *record,
+                               bool unpacked, struct error *err)
+{
     switch (record->header.type) {
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
@@ -194,14 +214,43 @@ static bool read_record(struct perf_file *file, struct perf_record *record, stru
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
     case PERF_RECORD_TRACE_ID:
-        record->origin = origin_of(file, record->body);
-        return VEC_PUSH(&file->records, *record) || error_no_memory(err);
+        return keep_record(file, *record, unpacked) || error_no_memory(err);
     case PERF_RECORD_AUX:
         return read_aux_notice(file, record->body, err);
     case PERF_RECORD_LOST:
         trace_source_warn(file->source, "perf lost records, so code may be missing and threads "
                                         "mistaken; record again with a larger --mmap-pages");
         return true;
+    default:
+        return true;
+    }
+}
+
+/* perf compresses only the kernel's records. Damage among them fails `after`. */
+static bool read_packed(struct perf_file *file, struct cursor packed, struct cursor *after,
+                        struct error *err)
+{
+    if (!file->unpacker)
+        file->unpacker = perf_unpacker_create();
+    if (!file->unpacker)
+        return error_no_memory(err);
+    for (struct span bytes; perf_unpack(file->unpacker, &packed, &bytes);) {
+        struct cursor cursor = cursor_over(bytes);
+        struct perf_record record;
+        if (!bytes.size || !next_record(&cursor, &record))
+            return true;
+        if (!read_kernel_record(file, &record, true, err))
+            return false;
+    }
+    after->failed = true;
+    return true;
+}
+
+static bool read_record(struct perf_file *file, const struct perf_record *record,
+                        struct cursor *after, struct error *err)
+{
+    struct cursor body = cursor_over(record->body);
+    switch (record->header.type) {
     case RECORD_ATTRIBUTE:
         return read_attribute_record(file, record->body, err);
     case RECORD_TRACING_DATA:
@@ -224,11 +273,14 @@ static bool read_record(struct perf_file *file, struct perf_record *record, stru
         return read_feature(file, feature, body, err);
     }
     case RECORD_COMPRESSED:
-    case RECORD_COMPRESSED_2:
-        return error_set(err, "its records are compressed; record without -z, or pass it through "
-                              "`perf inject -i IN -o OUT`");
+        return read_packed(file, body, after, err);
+    case RECORD_COMPRESSED_PADDED: {
+        uint64_t size = cursor_u64(&body);
+        body.left = min_u64(size, body.left);
+        return read_packed(file, body, after, err);
+    }
     default:
-        return true;
+        return read_kernel_record(file, record, false, err);
     }
 }
 

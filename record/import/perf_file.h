@@ -18,6 +18,7 @@ struct perf_record {
     struct perf_event_header header;
     struct span body;
     struct perf_origin origin;
+    size_t number; /* in the file's order */
 };
 
 /* Bytes of an AUX buffer, as perf saved them. */
@@ -51,6 +52,8 @@ struct perf_file {
     struct span aux_info;     /* the body of PERF_RECORD_AUXTRACE_INFO */
     struct trace_clock clock; /* from PERF_RECORD_TIME_CONV */
     char cpuid[64];
+    struct perf_unpacker *unpacker;
+    VEC(uint8_t *) unpacked_bodies; /* of the records that were compressed */
 };
 
 /* Not in the kernel's headers before 5.16. */

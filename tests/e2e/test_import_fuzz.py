@@ -63,7 +63,8 @@ def test_damaged_real_perf_data():
     survives_damage(shared("traces/pt-perf-data/perf.data.intel_pt-4.14").read_bytes(), 1, 1200)
 
 
-def test_damaged_coresight_perf_data():
+@pytest.mark.parametrize("compressed", [False, True])
+def test_damaged_coresight_perf_data(compressed):
     perf = PerfData()
     perf.etm_info([[0x1, 0x12, 0x28000EA1, 0x4100F403, 0x488, 0, 0xCC]] * 2)
     perf.trace_id(1, 0x12)
@@ -71,7 +72,7 @@ def test_damaged_coresight_perf_data():
     perf.aux(shared("traces/etm-cc1/cstrace.bin").read_bytes()[:2048], 7, 1)
     unformatted = shared("traces/ete-cycle-counts/session1.bin").read_bytes()
     perf.aux(unformatted, 7, 0, flags=AUX_UNFORMATTED)
-    survives_damage(perf.piped(), 2, 800)
+    survives_damage((perf.compress() if compressed else perf).piped(), 2, None if compressed else 800)
 
 
 def test_damaged_perf_data_with_code_and_damaged_binaries_and_cores():

@@ -122,6 +122,36 @@ def test_the_pipe_form_is_read_from_standard_input(stepped):
     assert f"{len(stepped.steps):,} instructions with 0 gaps".encode() in result.stdout
 
 
+@pytest.mark.parametrize("kind, piece", [(81, 50), (81, 60000), (83, 51)])
+def test_compressed_records_may_be_cut_anywhere(stepped, kind, piece):
+    recording = imported(stepped.perf().compress(kind, piece).write())
+    assert addresses(flow_of(recording)) == stepped.steps and not recording.totals["warnings"]
+
+
+def test_the_mappings_that_perf_itself_compresses_are_read():
+    require("perf")
+    stepped = step_through(subject(), folder=Path.cwd())
+    real = run("perf", "record", "-z", "-e", "dummy:u", "--per-thread", "-o", "-", subject(),
+               text=False, status=None)
+    if real.returncode:
+        pytest.skip(f"perf cannot record here: {real.stderr[-200:]}")
+    Path("input").write_bytes(real.stdout)
+    listing = run("perf", "script", "-i", "input", "--show-task-events").stdout
+    assert b"\x28\xb5\x2f\xfd" in real.stdout, "no zstd frame"
+    trace = PerfData(PT_BRANCHES)
+    trace.pt_info()
+    trace.aux(stepped.packets, int(re.search(r"COMM exec: \S+:(\d+)/", listing)[1]))
+    attribute = trace.record(64, trace.attribute())
+    Path("input").write_bytes(real.stdout + attribute + trace.records[0] + trace.records[-1])
+    assert addresses(flow_of(imported("input"))) == stepped.steps
+
+
+def test_damage_among_compressed_records_is_named(stepped):
+    perf = stepped.perf().compress()
+    perf.records.append(perf.record(81, b"no zstd frame"))
+    assert "truncated or damaged" in imported(perf.write()).result.stderr
+
+
 def test_time_is_measured_to_the_resolution_that_it_states(whole):
     for first, last in [(100, 9000), (4000, 4001), (777, 5555)]:
         row = yore("time", whole, f"0:{first}", f"0:{last}", "--json").rows[0]

@@ -1,5 +1,6 @@
 """Writes the files that `yore import` reads: perf.data in both forms, and small ELF files."""
 
+import ctypes
 import dataclasses
 import functools
 import re
@@ -34,6 +35,13 @@ def elf(machine, address, code, build_id=b""):
     load = struct.pack("<IIQQQQQQ", 1, 5, 0, address - 4096, 0, size, size, 4096)
     notes = struct.pack("<IIQQQQQQ", 4, 4, 176, address - 4096 + 176, 0, len(note), len(note), 4)
     return padded(header + load + notes + note, 4096) + code
+
+
+def zstd(data):
+    library = ctypes.CDLL("libzstd.so.1")
+    out = ctypes.create_string_buffer(2 * len(data) + 100)
+    size = library.ZSTD_compress(out, ctypes.c_size_t(len(out)), data, ctypes.c_size_t(len(data)), 1)
+    return out.raw[:size]
 
 
 class PerfData:
@@ -94,6 +102,17 @@ class PerfData:
     def build_id(self, path, value):
         body = struct.pack("<i20sI", -1, value, len(value)) + str(path).encode() + b"\0"
         self.build_ids.append(self.record(67, body, misc=0x8002))
+
+    def compress(self, kind=81, piece=50):
+        """Packs the kernel's records as -z does, in frames and pieces that end inside records."""
+        plain = b"".join(record for record in self.records if record[0] < 64)
+        stream = b"".join(zstd(plain[at:at + 203]) for at in range(0, len(plain), 203))
+        self.records = [record for record in self.records if record[0] >= 64]
+        for at in range(0, len(stream), piece):
+            body = stream[at:at + piece]
+            self.records.append(self.record(kind, struct.pack("<Q", len(body)) + body) if kind == 83
+                                else struct.pack("<IHH", kind, 0, 8 + len(body)) + body)
+        return self
 
     def attribute(self):
         sample_id_all, exclude_kernel = 1 << 18, 1 << 5
