@@ -21,9 +21,9 @@ static void print_json(struct stretch stretch, const struct stretch_measure *mea
         json_put_unsigned(&json, "resolution_ns", length->resolution_ns);
         json_put_unsigned(&json, "paused_ns", measure->paused_ns);
     }
-    bool only_cycles = length->source == TIME_UNKNOWN && totals->cycle_counts;
-    json_put_string(&json, "source",
-                    time_source_name(only_cycles ? TIME_MEASURED : length->source));
+    /* Only a trace can lack a time, and what it does give is measured. */
+    enum time_source source = length->source == TIME_UNKNOWN ? TIME_MEASURED : length->source;
+    json_put_string(&json, "source", time_source_name(source));
     if (totals->cycle_counts) {
         json_put_unsigned(&json, "cycles", totals->cycles);
         json_put_unsigned(&json, "cycle_counts", totals->cycle_counts);
