@@ -11,6 +11,20 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* Binary search: how many of the indices below `count` pass `test`, given that those come first. */
+#define COUNT_WHILE(index, count, test)                    \
+    ({                                                     \
+        size_t passed_ = 0;                                \
+        for (size_t end_ = (count); passed_ < end_;) {     \
+            size_t index = passed_ + (end_ - passed_) / 2; \
+            if (test)                                      \
+                passed_ = (index) + 1;                     \
+            else                                           \
+                end_ = index;                              \
+        }                                                  \
+        passed_;                                           \
+    })
+
 /* An address in the recorded program, never a pointer of ours. */
 typedef uint64_t vaddr;
 

@@ -14,16 +14,7 @@ bool file_id_is_set(struct file_id id)
 
 size_t mapping_list_search(const mapping_list *list, vaddr address)
 {
-    size_t low = 0;
-    size_t high = list->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->items[middle].range.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(i, list->count, list->items[i].range.end <= address);
 }
 
 const struct mapping *mapping_list_find(const mapping_list *list, vaddr address)

@@ -8,15 +8,9 @@ static uint64_t member(const struct time_mark *mark, bool time)
 /* Given one member of a mark, finds the other. */
 static uint64_t interpolate(const time_mark_list *marks, uint64_t given, bool time_given)
 {
-    size_t low = 0;
-    size_t high = marks->count - 1;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (member(&marks->items[middle], time_given) <= given)
-            low = middle;
-        else
-            high = middle;
-    }
+    size_t low =
+        COUNT_WHILE(i, marks->count - 2, member(&marks->items[i + 1], time_given) <= given);
+    size_t high = low + 1;
     uint64_t from = member(&marks->items[low], time_given);
     uint64_t to = member(&marks->items[high], time_given);
     uint64_t first = member(&marks->items[low], !time_given);

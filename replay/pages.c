@@ -25,16 +25,7 @@ static struct page_leaf *find_leaf(struct page_table *table, vaddr page)
 /* The index of the first leaf that ends after `address`. */
 static size_t search_leaves(const struct page_table *table, vaddr address)
 {
-    size_t low = 0;
-    size_t high = table->leaves.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->leaves.items[middle]->start < leaf_floor(address))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(i, table->leaves.count, table->leaves.items[i]->start < leaf_floor(address));
 }
 
 static struct page_leaf *add_leaf(struct page_table *table, vaddr page)

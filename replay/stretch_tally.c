@@ -11,15 +11,7 @@ struct tallying {
 
 static bool add_tally(tally_list *tallies, struct thread_tally more)
 {
-    size_t low = 0;
-    size_t high = tallies->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (tallies->items[middle].tid < more.tid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_WHILE(i, tallies->count, tallies->items[i].tid < more.tid);
     if (low == tallies->count || tallies->items[low].tid != more.tid)
         return VEC_INSERT(tallies, low, more);
     thread_tally_add(&tallies->items[low], &more);

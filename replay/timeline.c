@@ -137,13 +137,7 @@ static bool resolve_time(struct timeline *timeline, uint64_t time_ns, struct pos
         return error_set(err, "this process's recording ends at %.6fs, before %.6fs; try 'end'",
                          (double)snapshot_time(timeline, high) / NS_PER_SECOND,
                          (double)time_ns / NS_PER_SECOND);
-    while (low < high) {
-        uint64_t middle = high - (high - low) / 2;
-        if (snapshot_time(timeline, middle) <= time_ns)
-            low = middle;
-        else
-            high = middle - 1;
-    }
+    low += COUNT_WHILE(i, high - low, snapshot_time(timeline, low + i + 1) <= time_ns);
     *out = (struct position){low, 0};
     if (time_ns <= snapshot_time(timeline, low))
         return true;

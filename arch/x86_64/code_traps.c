@@ -80,16 +80,7 @@ static int compare_candidates(const void *a, const void *b)
 
 static size_t first_candidate_from(const struct search *search, vaddr address)
 {
-    size_t low = 0;
-    size_t high = search->candidates.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (search->candidates.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(i, search->candidates.count, search->candidates.items[i].address < address);
 }
 
 /* Adds the offset of each cpuid. Past `last`, it goes on only to confirm one that it found. */

@@ -29,15 +29,7 @@ static void sort_extents(extent_list *list)
 
 static const struct die *find_extent(const extent_list *list, vaddr address)
 {
-    size_t low = 0;
-    size_t high = list->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->items[middle].range.start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_WHILE(i, list->count, list->items[i].range.start <= address);
     return low && range_contains(list->items[low - 1].range, address) ? list->items[low - 1].die
                                                                       : NULL;
 }
@@ -184,16 +176,7 @@ bool function_is_unoptimized(const struct die *function)
 
 static size_t rows_up_to(struct line_table table, vaddr address)
 {
-    size_t low = 0;
-    size_t high = table.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table.rows[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(i, table.count, table.rows[i].address <= address);
 }
 
 struct line_table unit_lines_in(struct unit *unit, struct range range)

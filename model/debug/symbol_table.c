@@ -69,15 +69,8 @@ static bool in_one_code_section(const struct binary *binary, vaddr a, vaddr b)
 struct elf_symbol *binary_symbol_at(struct binary *binary, vaddr address)
 {
     struct elf_symbol *symbols;
-    size_t low = 0;
-    size_t high = binary_symbols(binary, &symbols);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (sort_key(&symbols[middle]) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t count = binary_symbols(binary, &symbols);
+    size_t low = COUNT_WHILE(i, count, sort_key(&symbols[i]) <= address);
     if (low == 0 || symbols[low - 1].type == STT_TLS)
         return NULL;
     struct elf_symbol *best = &symbols[low - 1];

@@ -88,15 +88,8 @@ bool store_commit(struct store *store, struct index_file *also, struct error *er
 /* Where the process is in the list, or would be. */
 static size_t place_of(const struct store *store, uint64_t serial)
 {
-    size_t low = 0;
-    for (size_t high = store->processes.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (store->processes.items[middle]->begin.process < serial)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(i, store->processes.count,
+                       store->processes.items[i]->begin.process < serial);
 }
 
 static struct stored_process *process_of(const struct store *store, uint64_t serial)

@@ -10,17 +10,8 @@
 /* The index of the first patch that ends after `address`, or the count. */
 static size_t search(const struct address_space *space, vaddr address)
 {
-    size_t low = 0;
-    size_t high = space->patches.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct patch *patch = &space->patches.items[middle];
-        if (patch->address + patch->size <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct patch *patches = space->patches.items;
+    return COUNT_WHILE(i, space->patches.count, patches[i].address + patches[i].size <= address);
 }
 
 static bool starts_before(const struct address_space *space, size_t index, vaddr end)

@@ -7,15 +7,7 @@
 
 static struct unit *unit_holding(const struct dwarf *dwarf, uint64_t offset)
 {
-    size_t low = 0;
-    size_t high = dwarf->units.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (dwarf->units.items[middle]->offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_WHILE(i, dwarf->units.count, dwarf->units.items[i]->offset <= offset);
     return low ? dwarf->units.items[low - 1] : NULL;
 }
 
