@@ -58,12 +58,13 @@ struct option_spec {
 /* The options that mean the same to every command that takes them. */
 enum shared_option {
     TAKES_PID = 1 << 0,
-    TAKES_TID = 1 << 1,
-    TAKES_FROM = 1 << 2,
-    TAKES_TO = 1 << 3,
-    TAKES_AT = 1 << 4,
-    TAKES_JOBS = 1 << 5,
-    TAKES_JSON = 1 << 6,
+    TAKES_ONLY_PID = 1 << 1, /* the same option, where the default is every process */
+    TAKES_TID = 1 << 2,
+    TAKES_FROM = 1 << 3,
+    TAKES_TO = 1 << 4,
+    TAKES_AT = 1 << 5,
+    TAKES_JOBS = 1 << 6,
+    TAKES_JSON = 1 << 7,
     TAKES_RANGE = TAKES_FROM | TAKES_TO,
 };
 

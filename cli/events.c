@@ -303,7 +303,7 @@ static const struct command events_command = {
             {0},
         },
     .takes_recording = true,
-    .shared = TAKES_PID | TAKES_TID | TAKES_RANGE | TAKES_JOBS | TAKES_JSON,
+    .shared = TAKES_ONLY_PID | TAKES_TID | TAKES_RANGE | TAKES_JOBS | TAKES_JSON,
     .options = option_specs,
     .options_size = sizeof(struct options),
     .run = run,

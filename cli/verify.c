@@ -169,7 +169,7 @@ static const struct command verify_command = {
             {0},
         },
     .takes_recording = true,
-    .shared = TAKES_PID | TAKES_JOBS | TAKES_JSON,
+    .shared = TAKES_ONLY_PID | TAKES_JOBS | TAKES_JSON,
     .run = run_verify,
 };
 COMMAND_REGISTER(verify_command)

@@ -61,3 +61,11 @@ def test_an_instruction_that_this_cpu_lacks_is_named(build, record, yore):
     alter(record(program, input=COMMON_INSTRUCTION, text=False), "data", "read")
     output = yore("verify", "altered", status=1).stdout
     assert "vfnmaddps" in output and "CPU" in output, output
+
+
+def test_pid_chooses_one_process_where_the_default_is_all(record, yore):
+    recording = record("sh", "-c", "/bin/true; /bin/true; :")
+    segments = [yore("verify", recording, "--pid", process["pid"], "--json").rows[-1]["segments"]
+                for process in recording.info()["processes"]]
+    assert len(segments) == 3 and sum(segments) == recording.verify()["segments"]
+    assert re.search(r"--pid N .*default: all", yore("verify", "--help").stdout)
