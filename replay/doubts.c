@@ -4,11 +4,6 @@
 
 #define POISON_BYTES 4
 
-struct doubtful_word {
-    uint8_t mask;
-    uint8_t values[8];
-};
-
 uint8_t doubts_poison_at(vaddr address)
 {
     static const uint8_t poison[POISON_BYTES] = {0xd7, 0x9b, 0xe5, 0xa3};
@@ -24,7 +19,11 @@ bool doubts_add(struct doubts *doubts, vaddr address, uint8_t value)
             free(word);
             return false;
         }
+        word->key = address / 8;
     }
+    if ((!word->mask || word->era != doubts->era) && !VEC_PUSH(&doubts->saved, *word))
+        return false;
+    word->era = doubts->era;
     word->mask |= 1U << address % 8;
     word->values[address % 8] = value;
     return true;
@@ -33,6 +32,29 @@ bool doubts_add(struct doubts *doubts, vaddr address, uint8_t value)
 void doubts_clear(struct doubts *doubts)
 {
     map_deinit_values(&doubts->words);
+    vec_deinit(&doubts->saved);
+}
+
+size_t doubts_mark(struct doubts *doubts)
+{
+    doubts->era++;
+    return doubts->saved.count;
+}
+
+void doubts_undo(struct doubts *doubts, size_t mark)
+{
+    while (doubts->saved.count > mark) {
+        const struct doubtful_word *saved = &doubts->saved.items[--doubts->saved.count];
+        if (saved->mask)
+            *(struct doubtful_word *)map_get(&doubts->words, saved->key) = *saved;
+        else
+            free(map_remove(&doubts->words, saved->key));
+    }
+}
+
+void doubts_drop_marks(struct doubts *doubts)
+{
+    doubts->saved.count = 0;
 }
 
 bool doubts_copied(const struct doubts *doubts, struct span bytes, size_t index)

@@ -8,15 +8,31 @@
 
 #include "model/bytes.h"
 #include "model/map.h"
+#include "model/vec.h"
+
+struct doubtful_word {
+    uint64_t key;
+    uint64_t era; /* in which it was last saved */
+    uint8_t mask;
+    uint8_t values[8];
+};
 
 /* All zero is an empty set. */
 struct doubts {
     struct map words;
+    VEC(struct doubtful_word) saved; /* as they were before their first change of an era */
+    uint64_t era;                    /* counts the marks */
 };
 
 uint8_t doubts_poison_at(vaddr address);
 MUST_CHECK bool doubts_add(struct doubts *doubts, vaddr address, uint8_t value);
 void doubts_clear(struct doubts *doubts);
+
+/* Returns a mark that doubts_undo can come back to, any number of times. */
+size_t doubts_mark(struct doubts *doubts);
+/* Marks after this one become useless. */
+void doubts_undo(struct doubts *doubts, size_t mark);
+void doubts_drop_marks(struct doubts *doubts);
 
 static inline bool doubts_exist(const struct doubts *doubts)
 {

@@ -74,10 +74,15 @@ void memory_move(struct memory *memory, struct range range, vaddr destination);
 
 /* memory_undo.c: going back. */
 
+struct memory_mark {
+    size_t pages;
+    size_t doubts;
+};
+
 /* Returns a mark that memory_undo can come back to, while `undoable` stays set. */
-size_t memory_mark(struct memory *memory);
+struct memory_mark memory_mark(struct memory *memory);
 /* Marks after this one become useless. `is_latest` says that there are none, and saves work. */
-void memory_undo(struct memory *memory, size_t mark, bool is_latest);
+void memory_undo(struct memory *memory, struct memory_mark mark, bool is_latest);
 void memory_drop_marks(struct memory *memory);
 void memory_save_page(struct memory *memory, vaddr page);
 

@@ -26,18 +26,19 @@ static void discard_from(struct memory *memory, size_t mark)
     }
 }
 
-size_t memory_mark(struct memory *memory)
+struct memory_mark memory_mark(struct memory *memory)
 {
     memory_close(memory, ALL_PAGES);
     memory->undoable = true;
     memory->opened_pages = 0;
-    return memory->saved.count;
+    return (struct memory_mark){memory->saved.count, doubts_mark(&memory->doubts)};
 }
 
-void memory_undo(struct memory *memory, size_t mark, bool is_latest)
+void memory_undo(struct memory *memory, struct memory_mark mark, bool is_latest)
 {
+    doubts_undo(&memory->doubts, mark.doubts);
     memory->undoable = false;
-    for (size_t i = memory->saved.count; i-- > mark;) {
+    for (size_t i = memory->saved.count; i-- > mark.pages;) {
         const struct saved_page *saved = &memory->saved.items[i];
         uint8_t spare[PAGE_BYTES];
         if (memcmp(memory_peek(memory, saved->address, spare), saved->content, PAGE_BYTES) != 0)
@@ -47,7 +48,7 @@ void memory_undo(struct memory *memory, size_t mark, bool is_latest)
 
     /* After the latest mark, the open pages and their copies serve for the next undo as well. */
     if (!is_latest) {
-        discard_from(memory, mark);
+        discard_from(memory, mark.pages);
         memory_close(memory, ALL_PAGES);
     }
 }
@@ -56,4 +57,5 @@ void memory_drop_marks(struct memory *memory)
 {
     memory->undoable = false;
     discard_from(memory, 0);
+    doubts_drop_marks(&memory->doubts);
 }

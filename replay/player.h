@@ -30,7 +30,7 @@ struct progress {
 struct checkpoint {
     struct progress progress;
     thread_list threads;
-    size_t memory_mark;
+    struct memory_mark memory_mark;
 };
 
 #define FLOW_BATCH 256

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from debugging import at
 from harness import gdb_values, run
 from remote import serve
 
@@ -83,6 +84,14 @@ def test_bytes_that_replay_cannot_know_are_not_shown(build, record):
                           "print saved.__eip", "print copy.__eip", "print copy.__control_word")
     known = [value for value in gdb_values(shown) if value.isdigit()]
     assert known == [recording.stdout.strip()] * 2, shown
+
+
+def test_going_back_takes_back_the_doubt_about_such_bytes(build, record):
+    recording = record(build("saved_state", "-O0"))
+    shown = recording.gdb(f"break {at('saved_state.c', 'the store')}", "continue", "p/x lookalike",
+                          "next", "p/x saved.__eip", "reverse-next", "p/x lookalike",
+                          "p saved.__eip")
+    assert gdb_values(shown) == ["0xa3e59bd7", "0xa3e59bd7", "0"], shown
 
 
 def test_registers_that_the_cpu_would_refuse_do_not_end_the_worker(build, record):

@@ -4,6 +4,7 @@
 
 fenv_t saved;
 fenv_t copy;
+unsigned lookalike = 0xa3e59bd7; /* what replay puts in place of the pointer */
 
 __attribute__((noinline)) static void done(void)
 {
@@ -14,7 +15,9 @@ int main(void)
 {
     volatile long double third = 1;
     third /= 3;
-    __asm__ volatile("fnstenv %0" : "=m"(saved));
+    for (volatile int lap = 0; lap < 10000; lap++)
+        ;
+    __asm__ volatile("fnstenv %0" : "=m"(saved)); /* the store */
     copy = saved;
     done();
     return 0;

@@ -9,7 +9,8 @@
 
 enum {
     ENVIRONMENT_POINTERS = 12,
-    ENVIRONMENT_POINTERS_SIZE = 14,
+    /* With two reserved bytes, so that the last word is long enough to recognise in a copy. */
+    ENVIRONMENT_POINTERS_SIZE = 16,
 
     LEGACY_POINTERS = 6,
     LEGACY_MXCSR = 24,
