@@ -14,6 +14,19 @@ end
 define yore-jumped
 end
 
+# Runs a "monitor" command that moves in time. debugger.py words its failure better.
+define yore-jump
+  if $argc == 3
+    monitor $arg0 $arg1 $arg2
+  else
+    if $argc == 2
+      monitor $arg0 $arg1
+    else
+      monitor $arg0
+    end
+  end
+end
+
 # GDB takes in a new place, thread, program and set of libraries only from a stop.
 define yore-refresh
   monitor refresh
@@ -39,12 +52,12 @@ alias origin = monitor origin
 
 define seek
   if $argc == 2
-    monitor seek $arg0 $arg1
+    yore-jump seek $arg0 $arg1
   else
     if $argc == 1
-      monitor seek $arg0
+      yore-jump seek $arg0
     else
-      monitor seek
+      yore-jump seek
     end
   end
   yore-refresh
@@ -65,9 +78,9 @@ end
 
 define goto-bookmark
   if $argc == 1
-    monitor goto-bookmark $arg0
+    yore-jump goto-bookmark $arg0
   else
-    monitor goto-bookmark
+    yore-jump goto-bookmark
   end
   yore-refresh
 end

@@ -8,6 +8,21 @@ import sys
 import gdb
 
 
+class YoreJump(gdb.Command):
+    """Run a "monitor" command that moves in time."""
+
+    def __init__(self) -> None:
+        super().__init__("yore-jump", gdb.COMMAND_OBSCURE)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        try:
+            gdb.execute(f"monitor {argument}")
+        except gdb.error as error:
+            # The server has said why. GDB calls every refusal a protocol error.
+            refused = "Rcmd" in str(error)
+            raise gdb.GdbError("The position is unchanged." if refused else str(error)) from None
+
+
 class YoreJumped(gdb.Command):
     """Make watchpoints forget the values that they saw before a jump."""
 
@@ -101,6 +116,7 @@ def yore_connect() -> None:
 
 
 def yore_start() -> None:
+    YoreJump()
     YoreJumped()
     YoreCalls()
     gdb.events.new_objfile.connect(yore_load_printers)

@@ -37,8 +37,13 @@ static bool run_when(const struct monitor_call *call, struct error *err UNUSED)
 
 static bool jump(const struct monitor_call *call, struct where where, struct error *err)
 {
-    scratch_discard(session_of(call));
-    return motion_seek(session_of(call), where, err) && run_when(call, err);
+    /* A jump that fails keeps the scratch copy, since the client goes on showing it. */
+    const char *loss = scratch_loss(session_of(call));
+    if (!motion_seek(session_of(call), where, err))
+        return false;
+    if (loss)
+        session_say(session_of(call), "%s", loss);
+    return run_when(call, err);
 }
 
 static bool run_seek(const struct monitor_call *call, struct error *err)

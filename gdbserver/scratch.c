@@ -50,18 +50,28 @@ static void discard_copy(struct session *session)
     }
 }
 
-void scratch_discard(struct session *session)
+const char *scratch_loss(struct session *session)
 {
     struct scratch *scratch = &session->scratch;
     if (!scratch->exists)
-        return;
-    struct registers now;
+        return NULL;
     if (scratch->calling)
-        session_say(session, "the unfinished call is abandoned: it ran on a scratch copy");
-    else if (scratch->assignments.count ||
-             (scratch->tid && read_registers(session, scratch->tid, &now) &&
-              !same_registers(session_view(session)->arch, &now, &scratch->recorded)))
-        session_say(session, "your assignments are undone: the past cannot be changed");
+        return "the unfinished call is abandoned: it ran on a scratch copy";
+    struct registers now;
+    if (scratch->assignments.count ||
+        (scratch->tid && read_registers(session, scratch->tid, &now) &&
+         !same_registers(session_view(session)->arch, &now, &scratch->recorded)))
+        return "your assignments are undone: the past cannot be changed";
+    return NULL;
+}
+
+void scratch_discard(struct session *session)
+{
+    if (!session->scratch.exists)
+        return;
+    const char *loss = scratch_loss(session);
+    if (loss)
+        session_say(session, "%s", loss);
     discard_copy(session);
     scratch_forget(session);
 }
