@@ -40,6 +40,11 @@ static uint64_t stopping_signals(const struct session *session, const struct mot
     return motion->step_tid ? UINT64_MAX : ~session->passed_signals;
 }
 
+static bool is_lone_step(const struct motion *motion)
+{
+    return motion->step_tid && motion->only_tid && !range_size(motion->step_range);
+}
+
 static bool move(struct session *session, struct motion motion, struct stop *stop,
                  struct error *err)
 {
@@ -59,7 +64,8 @@ static bool move(struct session *session, struct motion motion, struct stop *sto
     motion.points = points.items;
     motion.point_count = points.count;
     motion.signals = stopping_signals(session, &motion);
-    motion.catch_syscalls = session->catch_syscalls;
+    /* GDB never resumes again after a syscall has stopped its step off a breakpoint. */
+    motion.catch_syscalls = session->catch_syscalls && !is_lone_step(&motion);
     motion.syscalls = session->syscalls.items;
     motion.syscall_count = session->syscalls.count;
     motion.interrupted = is_interrupted;
@@ -118,26 +124,29 @@ static void report_pending(struct session *session, const struct motion *motion)
 
 /*
  * To leave a breakpoint, GDB lifts it, steps its thread alone and then resumes all. But the other
- * threads run as they did, and whatever they hit during that step went unreported. So the
- * resumption starts again from before the step.
+ * threads run as they did, and whatever they hit during that step went unreported, as did syscalls.
+ * So the resumption starts again from before the step.
  */
-static bool retake_lone_step(struct session *session, const struct motion *motion,
-                             struct error *err)
+static bool retake_lone_step(struct session *session, struct motion *motion, struct error *err)
 {
     struct lone_step last = session->lone_step;
     struct position here = session_position(session);
     session->lone_step = (struct lone_step){
-        .happened = motion->step_tid && motion->only_tid && !range_size(motion->step_range),
+        .happened = is_lone_step(motion),
         .direction = motion->direction,
         .origin = here,
+        .reason = session->stop.reason,
     };
-    if (!last.happened || motion->only_tid || motion->step_tid ||
-        last.direction != motion->direction || session->stop.reason != STOP_STEPPED)
+    if (!last.happened || motion->step_tid || last.direction != motion->direction ||
+        session->stop.reason != STOP_STEPPED)
         return true;
     uint64_t distance =
         max_u64(here.steps, last.origin.steps) - min_u64(here.steps, last.origin.steps);
-    if (here.segment == last.origin.segment && distance == 1)
+    bool missed_others =
+        !motion->only_tid && (here.segment != last.origin.segment || distance != 1);
+    if (!missed_others && !session->catch_syscalls)
         return true;
+    motion->resumes_from = last.reason;
     struct where origin = {.kind = WHERE_POSITION, .position = last.origin};
     return session->target->ops->seek(session->target, origin, err);
 }
@@ -185,10 +194,11 @@ static void report_stop(struct session *session, const struct motion *motion)
 static bool travel(struct session *session, const struct motion *motion, struct stop *stop,
                    struct error *err)
 {
-    if (!retake_lone_step(session, motion, err))
+    struct motion resumed = *motion;
+    if (!retake_lone_step(session, &resumed, err))
         return false;
     watch_hits_prepare(session);
-    if (!move(session, *motion, stop, err))
+    if (!move(session, resumed, stop, err))
         return false;
     watch_hits_collect(session, motion->direction, stop);
     return stop_short_of_access(session, motion, stop, err);

@@ -75,6 +75,7 @@ struct lone_step {
     bool happened;
     enum direction direction;
     struct position origin;
+    enum stop_reason reason; /* of the stop there */
 };
 
 /* The watchpoints whose values the last step changed, and that the client has yet to hear of. */
@@ -231,6 +232,8 @@ void scratch_after_motion(struct session *session);
 void scratch_settle(struct session *session);
 /* Undoes what finished calls did, and keeps the user's assignments. */
 void scratch_undo_calls(struct session *session);
+/* What the user must be told when the copy goes, or NULL. */
+const char *scratch_loss(struct session *session);
 /* Throws the copy away. Needs the console, to say that assignments are lost. */
 void scratch_discard(struct session *session);
 /* For when the target has thrown it away. */

@@ -35,12 +35,29 @@ struct point {
 bool points_break_at(const struct point *points, size_t count, vaddr pc, struct view *view,
                      int32_t tid);
 
+enum stop_reason {
+    STOP_STEPPED,
+    STOP_BREAKPOINT,
+    STOP_WATCHPOINT,
+    STOP_SIGNAL,         /* also on reaching the end of a process that a signal killed */
+    STOP_SYSCALL_ENTRY,  /* before the instruction */
+    STOP_SYSCALL_RETURN, /* after the step that gave the result */
+    STOP_EXEC,           /* just across an exec, in either direction: the image has changed */
+    STOP_BEGIN,
+    STOP_END,
+    STOP_INTERRUPTED,
+    /* At the border of a segment that cannot be replayed, and so is never shown. The next motion
+     * in the same direction jumps to its other border and stops there for the same reason. */
+    STOP_DIVERGED,
+};
+
 /*
  * One request to move. A breakpoint, signal or syscall at the starting position does not stop it.
  *
  * A breakpoint stops before its instruction in both directions, and a signal before its delivery.
  * A watchpoint stops after the access going forward, and with the access undone going backward.
- * Writes by the kernel count.
+ * Writes by the kernel count. A caught syscall gets a stop of its own, also where the cursor has
+ * just stopped for something else.
  */
 struct motion {
     enum direction direction;
@@ -58,28 +75,14 @@ struct motion {
     bool catch_syscalls;
     const uint64_t *syscalls; /* the numbers to catch; all, if there are none */
     size_t syscall_count;
+    /* After a seek back to an earlier stop: its reason, so that it is not made again. */
+    enum stop_reason resumes_from;
 
     /* Both may be NULL. `interrupted` is polled at least every 50 ms. `output` gets what the
      * program wrote to standard output and error in the stretch that a forward motion passed. */
     bool (*interrupted)(void *context);
     void (*output)(void *context, struct span text);
     void *context;
-};
-
-enum stop_reason {
-    STOP_STEPPED,
-    STOP_BREAKPOINT,
-    STOP_WATCHPOINT,
-    STOP_SIGNAL,         /* also on reaching the end of a process that a signal killed */
-    STOP_SYSCALL_ENTRY,  /* before the instruction */
-    STOP_SYSCALL_RETURN, /* after the step that gave the result */
-    STOP_EXEC,           /* just across an exec, in either direction: the image has changed */
-    STOP_BEGIN,
-    STOP_END,
-    STOP_INTERRUPTED,
-    /* At the border of a segment that cannot be replayed, and so is never shown. The next motion
-     * in the same direction jumps to its other border and stops there for the same reason. */
-    STOP_DIVERGED,
 };
 
 struct stop {

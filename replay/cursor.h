@@ -29,6 +29,13 @@ struct remote_state {
     struct cached_page pages[CACHED_PAGES];
 };
 
+/* A caught syscall that also touched a watchpoint. The next motion that way stops for it. */
+struct hidden_syscall {
+    int32_t tid; /* 0 if there is none */
+    uint64_t number;
+    enum direction direction;
+};
+
 struct timeline {
     struct target target;
     struct crew crew;
@@ -39,8 +46,9 @@ struct timeline {
     struct remote_state remote;
     bool in_scratch;
 
-    bool signal_reported; /* a signal that is due at the cursor has been stopped at */
-    bool at_divergence;   /* the last motion stopped before a diverged segment, going this way: */
+    uint32_t reported; /* the stop_bit() of each stop that has been made at the cursor */
+    struct hidden_syscall hidden;
+    bool at_divergence; /* the last motion stopped before a diverged segment, going this way: */
     enum direction divergence_direction;
     uint64_t scans;
     struct job ahead; /* the latest piece of work that nobody had asked for */

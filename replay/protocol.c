@@ -111,6 +111,14 @@ bool points_decode(struct cursor *cursor, point_list *out)
     return !cursor->failed;
 }
 
+bool motion_catches(const struct motion *motion, uint64_t syscall)
+{
+    for (size_t i = 0; i < motion->syscall_count; i++)
+        if (motion->syscalls[i] == syscall)
+            return motion->catch_syscalls;
+    return motion->catch_syscalls && motion->syscall_count == 0;
+}
+
 void motion_encode(const struct motion *motion, struct buffer *out)
 {
     buffer_put(out, motion, sizeof *motion);

@@ -44,10 +44,10 @@ struct request {
     uint64_t length; /* LENGTH_UNKNOWN has the segment checked as well */
     uint64_t from;
     uint64_t to; /* UINT64_MAX for the end */
-    /* Searches: the motion starts at `from`, or backward at `to`, so what is there does not count.
-     */
+    /* Searches: the motion starts at `from`, or backward at `to`. A breakpoint there does not
+     * count, nor a signal or a syscall whose stop_bit() is in `reported`. */
     bool at_origin;
-    bool skip_signal;      /* not even a signal at `from` */
+    uint32_t reported;
     bool before_last_step; /* seeks: there, in place of `from` */
     bool for_cursor;       /* the cursor is likely to stop in this segment */
     int32_t tid;
@@ -73,8 +73,14 @@ struct finding {
     int signal;
     vaddr address;
     uint64_t syscall;
+    bool hides_syscall; /* a watchpoint's: its step is a syscall that the motion catches too */
     uint8_t siginfo[SIGINFO_BYTES];
 };
+
+static inline uint32_t stop_bit(enum stop_reason reason)
+{
+    return UINT32_C(1) << reason;
+}
 
 /* `fd` is -1, or a descriptor to pass. False when the other end is gone. */
 MUST_CHECK bool message_send(int socket, enum message_type type, struct span payload, int fd);
@@ -98,6 +104,7 @@ struct decoded_motion {
     VEC(uint64_t) syscalls;
 };
 
+bool motion_catches(const struct motion *motion, uint64_t syscall);
 void motion_encode(const struct motion *motion, struct buffer *out);
 MUST_CHECK bool motion_decode(struct cursor *cursor, struct decoded_motion *out);
 void decoded_motion_deinit(struct decoded_motion *decoded);

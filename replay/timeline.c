@@ -181,7 +181,9 @@ bool timeline_place(struct timeline *timeline, struct position position, struct 
                             err))
         return false;
     timeline->now = (struct instant){position, timeline_time_at(timeline, position), false};
-    timeline->in_scratch = timeline->at_divergence = timeline->signal_reported = false;
+    timeline->in_scratch = timeline->at_divergence = false;
+    timeline->reported = 0;
+    timeline->hidden = (struct hidden_syscall){0};
     timeline->remote.worker = NULL;
     remote_state_forget(&timeline->remote);
     return true;
@@ -194,7 +196,8 @@ static bool seek(struct target *target, struct where where, struct error *err)
     if (!timeline_resolve(timeline, where, &instant, err) ||
         !timeline_place(timeline, instant.position, err))
         return false;
-    timeline->signal_reported = instant.position.segment == timeline_end(timeline).segment;
+    if (instant.position.segment == timeline_end(timeline).segment)
+        timeline->reported = stop_bit(STOP_SIGNAL);
     return instant.position.steps == 0 || remote_state_attach(timeline, err);
 }
 

@@ -31,7 +31,7 @@ static bool next_search(void *context, struct job *job)
     job->extra = buffer_span(&journey->encoded);
     job->request = timeline_request(timeline, segment);
     job->request.for_cursor = job->request.at_origin = !journey->started;
-    job->request.skip_signal = timeline->signal_reported;
+    job->request.reported = timeline->reported;
     if (segment == journey->origin.segment)
         *(forward ? &job->request.from : &job->request.to) = journey->origin.steps;
     journey->started = true;
@@ -59,9 +59,10 @@ static bool poll_interruption(void *context)
     return journey->interrupted;
 }
 
-static bool take_finding(struct timeline *timeline, const struct job *job, struct stop *stop,
-                         struct error *err)
+static bool take_finding(struct journey *journey, struct stop *stop, struct error *err)
 {
+    struct timeline *timeline = journey->timeline;
+    const struct job *job = &journey->last;
     struct cursor answer = cursor_over(buffer_span(&job->answer));
     struct finding finding;
     cursor_get(&answer, &finding, sizeof finding);
@@ -81,6 +82,9 @@ static bool take_finding(struct timeline *timeline, const struct job *job, struc
         remote_state_forget(&timeline->remote);
     else if (!timeline_place(timeline, position, err))
         return false;
+    if (finding.hides_syscall)
+        timeline->hidden =
+            (struct hidden_syscall){finding.tid, finding.syscall, journey->motion->direction};
     return (position.steps == 0 && !timeline->in_scratch) ||
            remote_state_adopt(&timeline->remote, job, &answer, err);
 }
@@ -139,7 +143,7 @@ static bool stop_at_border(struct journey *journey, struct stop *stop, struct er
     stop->reason = STOP_END;
     if (moved && breaks_at_end(timeline, journey->motion, view->ops->current_tid(view))) {
         stop->reason = STOP_BREAKPOINT;
-    } else if (end->kind == PROCESS_KILLED && !timeline->signal_reported) {
+    } else if (end->kind == PROCESS_KILLED && !(timeline->reported & stop_bit(STOP_SIGNAL))) {
         stop->reason = STOP_SIGNAL;
         stop->signal = end->code;
         memcpy(stop->siginfo, end->siginfo, SIGINFO_BYTES);
@@ -187,11 +191,28 @@ static bool pass_output(struct timeline *timeline, const struct motion *motion,
     return true;
 }
 
+static bool stop_for_hidden_syscall(struct journey *journey, struct stop *stop)
+{
+    const struct motion *motion = journey->motion;
+    struct hidden_syscall hidden = journey->timeline->hidden;
+    journey->timeline->hidden.tid = 0;
+    if (!hidden.tid || hidden.direction != motion->direction ||
+        !motion_catches(motion, hidden.number) ||
+        (motion->only_tid && motion->only_tid != hidden.tid))
+        return false;
+    stop->reason = motion->direction == FORWARD ? STOP_SYSCALL_RETURN : STOP_SYSCALL_ENTRY;
+    stop->tid = hidden.tid;
+    stop->syscall = hidden.number;
+    return true;
+}
+
 static bool travel(struct journey *journey, struct stop *stop, struct error *err)
 {
     struct timeline *timeline = journey->timeline;
     bool forward = journey->motion->direction == FORWARD;
     journey->cleared = journey->origin = timeline->now.position;
+    if (stop_for_hidden_syscall(journey, stop))
+        return true;
     journey->next_segment = journey->origin.segment - (!forward && journey->origin.steps == 0);
     struct job_stream stream = {.next = next_search,
                                 .done = search_done,
@@ -203,7 +224,7 @@ static bool travel(struct journey *journey, struct stop *stop, struct error *err
     if (journey->last.state == JOB_DIVERGED)
         return stop_at_divergence(journey, stop, err);
     if (journey->last.state == JOB_DONE)
-        return take_finding(timeline, &journey->last, stop, err);
+        return take_finding(journey, stop, err);
     return stop_at_border(journey, stop, err);
 }
 
@@ -212,10 +233,12 @@ static bool move_in_history(struct journey *journey, struct stop *stop, struct e
     struct timeline *timeline = journey->timeline;
     const struct motion *motion = journey->motion;
     bool with_output = motion->direction == FORWARD && motion->output;
+    uint32_t reported = timeline->reported |= stop_bit(motion->resumes_from);
     struct log_place from = {0};
     if ((with_output && !find_log_place(timeline, &from, err)) || !travel(journey, stop, err))
         return false;
-    timeline->signal_reported |= stop->reason == STOP_SIGNAL;
+    bool stayed = position_compare(journey->origin, timeline->now.position) == 0;
+    timeline->reported = (stayed ? reported : 0) | stop_bit(stop->reason);
     return !with_output || pass_output(timeline, motion, from, err);
 }
 
@@ -236,7 +259,7 @@ static bool move_in_scratch(struct journey *journey, struct stop *stop, struct e
         (struct job){.type = REQUEST_RUN_SCRATCH, .extra = buffer_span(&journey->encoded)};
     remote_state_forget(&journey->timeline->remote);
     return remote_state_ask(journey->timeline, &journey->last, &stream, err) &&
-           take_finding(journey->timeline, &journey->last, stop, err);
+           take_finding(journey, stop, err);
 }
 
 /* A stop must name a thread that exists where the cursor now is. */

@@ -22,20 +22,18 @@ static bool stops_at_signal(const struct motion *motion, int number)
     return number >= 1 && number <= 64 && motion->signals >> (number - 1) & 1;
 }
 
-static bool catches(const struct motion *motion, uint64_t number)
-{
-    for (size_t i = 0; i < motion->syscall_count; i++)
-        if (motion->syscalls[i] == number)
-            return motion->catch_syscalls;
-    return motion->catch_syscalls && motion->syscall_count == 0;
-}
-
 static bool is_origin(const struct search *search, uint64_t steps)
 {
     const struct request *request = &search->task->request;
     if (is_forward(search))
         return request->at_origin && steps == request->from;
     return request->at_origin && steps == min_u64(request->to, search->player->length);
+}
+
+static bool was_reported(const struct search *search, uint64_t steps, enum stop_reason reason)
+{
+    return is_origin(search, steps) &&
+           (reason == STOP_BREAKPOINT || search->task->request.reported & stop_bit(reason));
 }
 
 static void propose(struct search *search, uint64_t steps, struct finding finding)
@@ -53,7 +51,6 @@ static void consider_before(struct search *search, const struct happening *happe
     const struct event *event = happening->event;
     uint64_t steps = search->player->at.steps;
     struct finding finding = {.tid = happening->tid};
-    bool skipped = is_origin(search, steps);
     if (!event) {
         finding.reason = STOP_BREAKPOINT;
     } else if (event->kind == EVENT_SIGNAL &&
@@ -62,14 +59,14 @@ static void consider_before(struct search *search, const struct happening *happe
         finding.signal = event->signal.number;
         if (event->signal.info.size == SIGINFO_BYTES)
             memcpy(finding.siginfo, event->signal.info.data, SIGINFO_BYTES);
-        skipped &= search->task->request.skip_signal;
-    } else if (event->kind == EVENT_SYSCALL && catches(search->motion, event->syscall.number)) {
+    } else if (event->kind == EVENT_SYSCALL &&
+               motion_catches(search->motion, event->syscall.number)) {
         finding.reason = STOP_SYSCALL_ENTRY;
         finding.syscall = event->syscall.number;
     } else {
         return;
     }
-    if (!skipped)
+    if (!was_reported(search, steps, finding.reason))
         propose(search, steps, finding);
 }
 
@@ -77,18 +74,24 @@ static void consider_after(struct search *search, const struct happening *happen
 {
     const struct event *event = happening->event;
     uint64_t after = search->player->at.steps;
-    if (happening->access_count) {
-        const struct point *point = player_watchpoint(search->player, happening->accesses[0]);
-        propose(search, is_forward(search) ? after : after - 1,
-                (struct finding){.reason = STOP_WATCHPOINT,
-                                 .tid = happening->tid,
-                                 .point = point->kind,
-                                 .address =
-                                     max_u64(point->address, happening->accesses[0].range.start)});
-    }
     bool returned = event && (event->kind == EVENT_RETURN ||
                               (event->kind == EVENT_SYSCALL && !event->syscall.blocked));
-    if (returned && catches(search->motion, event->syscall.number) && !is_origin(search, after))
+    if (happening->access_count) {
+        const struct point *point = player_watchpoint(search->player, happening->accesses[0]);
+        bool with_syscall = is_forward(search) ? returned : event && event->kind == EVENT_SYSCALL;
+        propose(search, is_forward(search) ? after : after - 1,
+                (struct finding){
+                    .reason = STOP_WATCHPOINT,
+                    .tid = happening->tid,
+                    .point = point->kind,
+                    .address = max_u64(point->address, happening->accesses[0].range.start),
+                    .syscall = with_syscall ? event->syscall.number : 0,
+                    .hides_syscall =
+                        with_syscall && motion_catches(search->motion, event->syscall.number),
+                });
+    }
+    if (returned && motion_catches(search->motion, event->syscall.number) &&
+        !was_reported(search, after, STOP_SYSCALL_RETURN))
         propose(search, after,
                 (struct finding){.reason = STOP_SYSCALL_RETURN,
                                  .tid = happening->tid,
@@ -186,7 +189,7 @@ static bool log_may_stop(struct search *search)
         if (!event_decode(&cursor, &event) || event.kind == EVENT_REPLACE ||
             (event.kind == EVENT_SIGNAL && stops_at_signal(search->motion, event.signal.number)) ||
             ((event.kind == EVENT_SYSCALL || event.kind == EVENT_RETURN) &&
-             catches(search->motion, event.syscall.number)))
+             motion_catches(search->motion, event.syscall.number)))
             return true;
     }
     return false;

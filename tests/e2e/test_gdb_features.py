@@ -121,6 +121,39 @@ def test_syscalls_are_caught_in_both_directions(record):
     assert gdb_values(output) == ["-9", "-1", "-9"]
 
 
+def stops(output):
+    return re.findall(r"(call to|returned from|New value|Breakpoint(?= \d+,))", output)
+
+
+def test_a_syscall_that_writes_a_watched_value_stops_for_both(record_once):
+    recording = record_once(build("logged_inputs"), input="8 bytes!")
+    forward, backward = sections(recording.gdb(
+        "break dprintf", "continue", "delete", "watch input[0]", "catch syscall read",
+        MARK, *["continue"] * 4, MARK, *["reverse-continue"] * 3))
+    assert stops(forward) == ["call to", "New value", "returned from"], forward
+    assert stops(backward) == ["returned from", "New value", "call to"], backward
+
+
+def test_a_syscall_is_caught_right_after_a_step_or_a_breakpoint(record_once):
+    recording = record_once(build("logged_inputs"), input="8 bytes!")
+    stepped, broken, back = sections(recording.gdb(
+        "catch syscall lseek", "continue", "break *$pc", "disable $bpnum", "reverse-stepi",
+        MARK, "stepi", "continue", "continue",
+        "reverse-continue", "reverse-stepi", "enable", MARK, *["continue"] * 3,
+        "break *$pc", "stepi", MARK, *["reverse-continue"] * 3))
+    assert stops(stepped)[:2] == ["call to", "returned from"], stepped
+    assert stops(broken)[:3] == ["Breakpoint", "call to", "returned from"], broken
+    assert stops(back) == ["Breakpoint", "returned from", "call to"], back
+
+
+def test_a_failed_jump_says_why_and_changes_nothing(crash):
+    output = crash.gdb("when", "set var counter = 77", "seek 9999:0", "goto-bookmark 5",
+                       "maintenance flush dcache", "p counter", "when")
+    assert "no segment 9999" in output and output.count("The position is unchanged.") == 2
+    assert "Protocol error" not in output and "undone" not in output
+    assert gdb_values(output) == ["77"] and len(set(positions(output))) == 1
+
+
 def test_signals_stop_and_are_caught_in_both_directions(record_once):
     value = "p $_siginfo._sifields._rt.si_sigval.sival_int"
     parts = sections(record_once(build(SIGNALS)).gdb(
