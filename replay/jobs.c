@@ -3,15 +3,12 @@
 #include "model/clock.h"
 #include "model/scope.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <poll.h>
-#include <sys/wait.h>
 
 #define POLL_MS 10
 #define ALONE_NS (10 * NS_PER_MS)
 #define CANCEL_WAIT_NS (80 * NS_PER_MS)
-#define PLACEMENTS_MAX 16
 
 /* Finished jobs wait for those before them, so more are under way than there are workers. */
 #define JOBS_PER_WORKER 3
@@ -29,111 +26,9 @@ struct run {
     bool ended;
 };
 
-void job_deinit(struct job *job)
-{
-    buffer_deinit(&job->answer);
-    backlog_deinit(&job->records);
-}
-
 static struct job *job_at(struct run *run, size_t index)
 {
     return &run->jobs[(run->first + index) % run->capacity];
-}
-
-static bool needs_replay(enum message_type type)
-{
-    return type <= REQUEST_SCAN;
-}
-
-static void settle(struct job *job, enum job_state state, const char *why)
-{
-    job->state = state;
-    error_format(&job->error, "%s", why);
-    if (job->worker)
-        job->worker->busy = false;
-}
-
-static void take_facts(struct crew *crew, struct job *job)
-{
-    const struct segment_facts *facts =
-        crew_facts(crew, job->request.process, job->request.segment);
-    job->checked = facts && !facts->diverged;
-    if (job->checked) {
-        job->steps = facts->steps;
-        job->instructions = facts->instructions;
-    } else if (facts) {
-        settle(job, JOB_DIVERGED, facts->divergence.message);
-    }
-}
-
-static void lose_worker(struct crew *crew, struct job *job)
-{
-    int status = crew_dismiss(crew, TAKE(job->worker));
-    struct error why;
-    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL) {
-        error_format(&why, "the replay worker died of SIG%s", sigabbrev_np(WTERMSIG(status)));
-        settle(job, needs_replay(job->type) ? JOB_DIVERGED : JOB_FAILED, why.message);
-    } else {
-        settle(job, JOB_FAILED, "the replay worker was ended; the machine may be out of memory");
-    }
-}
-
-static void send_cancel(struct job *job)
-{
-    if (job->state == JOB_RUNNING && !job->cancelled)
-        (void)!message_send(job->worker->socket, MESSAGE_CANCEL, (struct span){0}, -1);
-    job->cancelled = true;
-}
-
-/* NULL if the job has to wait. */
-static struct worker *find_worker(struct crew *crew, const struct job *job)
-{
-    const struct request *request = &job->request;
-    struct job *background = crew->background;
-    if (job->worker || (background && background->request.process == request->process &&
-                        background->request.segment == request->segment))
-        return job->worker;
-    struct worker *worker = crew_choose(crew, request->process, request->segment, NULL);
-    if (!worker && background)
-        send_cancel(background);
-    return worker;
-}
-
-/* Leaves the job waiting if no worker is free. */
-static bool start(struct run *run, struct job *job, struct error *err)
-{
-    struct crew *crew = run->crew;
-    job->checked = true;
-    if (needs_replay(job->type))
-        take_facts(crew, job);
-    if (job->state != JOB_WAITING)
-        return true;
-    struct worker *worker = find_worker(crew, job);
-    if (!worker)
-        return true;
-    if (!worker->pid && !crew_start(crew, worker, err))
-        return false;
-
-    worker->busy = true;
-    if (needs_replay(job->type)) {
-        worker->serial = ++crew->serial;
-        worker->process = job->request.process;
-        worker->segment = job->request.segment;
-    }
-    job->worker = worker;
-    job->serial = worker->serial;
-    job->state = JOB_RUNNING;
-    job->received = 0;
-    job->request.length = job->checked ? job->steps : LENGTH_UNKNOWN;
-
-    buffer_clear(&run->message);
-    buffer_put(&run->message, &job->request, sizeof job->request);
-    buffer_put(&run->message, job->extra.data, job->extra.size);
-    if (run->message.failed || run->message.size > MESSAGE_BYTES_MAX)
-        return error_set(err, "the request is larger than %lu MB", MESSAGE_BYTES_MAX >> 20);
-    /* If this fails, the worker has gone, and reading will tell why. */
-    (void)!message_send(worker->socket, job->type, buffer_span(&run->message), -1);
-    return true;
 }
 
 static bool deliver_batch(struct run *run, const struct job *job, struct span batch,
@@ -179,67 +74,22 @@ static bool can_stream(struct run *run, const struct job *job)
     return job == job_at(run, 0) && job->checked && run->stream->direction == FORWARD;
 }
 
-static bool take_records(struct run *run, struct job *job, struct error *err)
+static bool start(struct run *run, struct job *job, struct error *err)
 {
-    /* A second attempt repeats what the first one sent. */
-    if (run->ended || job->received++ < job->accepted)
-        return true;
-    job->accepted++;
-    if (!can_stream(run, job))
-        return backlog_add(&job->records, buffer_span(&run->message), err);
-    return deliver_backlog(run, job, err) &&
-           deliver_batch(run, job, buffer_span(&run->message), err);
-}
-
-static void take_collision(struct crew *crew, struct job *job, const char *why)
-{
-    crew_dismiss(crew, TAKE(job->worker));
-    crew->placement++;
-    bool again = needs_replay(job->type) && ++job->attempts < PLACEMENTS_MAX;
-    settle(job, again ? JOB_WAITING : JOB_FAILED, why);
+    return job_start(run->crew, job, &run->message, err);
 }
 
 static bool receive(struct run *run, struct job *job, struct error *err)
 {
-    struct crew *crew = run->crew;
-    uint32_t type = UINT32_MAX;
-    assert(job && job->worker);
-    bool sound = message_receive(job->worker->socket, &type, &run->message, NULL);
-    const char *text = (const char *)run->message.data;
-    switch (sound ? type : UINT32_MAX) {
-    case MESSAGE_RECORDS:
-        return take_records(run, job, err);
-    case MESSAGE_OPEN_PART:
-    case MESSAGE_OPEN_DEBUG_FILE:
-        sound = crew_serve_file(crew, job->worker, type, text);
-        break;
-    case MESSAGE_CHECKED:
-        sound = crew_note_checked(crew, &job->request, buffer_span(&run->message));
-        take_facts(crew, job);
-        break;
-    case MESSAGE_DONE:
-        buffer_put(&job->answer, run->message.data, run->message.size);
-        settle(job, JOB_DONE, "");
-        return !job->answer.failed || error_no_memory(err);
-    case MESSAGE_DIVERGED:
-        crew_note_diverged(crew, &job->request, text);
-        settle(job, JOB_DIVERGED, text);
-        break;
-    case MESSAGE_FAILED:
-        crew_dismiss(crew, TAKE(job->worker));
-        __attribute__((fallthrough));
-    case MESSAGE_REFUSED:
-        settle(job, JOB_FAILED, text);
-        break;
-    case MESSAGE_COLLIDED:
-        take_collision(crew, job, text);
-        break;
-    default:
-        sound = false;
-    }
-    if (!sound)
-        lose_worker(crew, job);
-    return true;
+    bool has_records;
+    if (!job_receive(run->crew, job, &run->message, &has_records, err))
+        return false;
+    if (!has_records || run->ended)
+        return true;
+    if (!can_stream(run, job))
+        return backlog_add(&job->records, buffer_span(&run->message), err);
+    return deliver_backlog(run, job, err) &&
+           deliver_batch(run, job, buffer_span(&run->message), err);
 }
 
 /* Whatever goes wrong there will be met again by a job that somebody waits for. */
@@ -288,7 +138,7 @@ static void cancel_all(struct run *run)
 {
     run->ended = true;
     for (size_t i = 0; i < run->count; i++)
-        send_cancel(job_at(run, i));
+        job_cancel(job_at(run, i));
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + CANCEL_WAIT_NS;
     struct error ignored;
     while (any_running(run) && clock_ns(CLOCK_MONOTONIC) < deadline &&
@@ -387,7 +237,7 @@ bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *s
         if (succeeded && job->state <= JOB_RUNNING)
             succeeded = listen_to_workers(&run, err);
         if (is_interrupted(run.stream))
-            send_cancel(job);
+            job_cancel(job);
     }
     buffer_deinit(&run.message);
     if (job->state == JOB_RUNNING)

@@ -1,35 +1,7 @@
 /* Runs requests on a crew in parallel, and hands over their results in order. */
 #pragma once
 
-#include "replay/backlog.h"
-#include "replay/crew.h"
-
-struct job {
-    enum message_type type;
-    struct request request; /* `length` is filled in from what is known */
-    struct span extra;
-    struct worker *worker; /* set it to insist on one; afterwards, the one that did the job */
-
-    enum job_state {
-        JOB_WAITING,
-        JOB_RUNNING,
-        JOB_DONE,
-        JOB_DIVERGED,
-        JOB_FAILED,
-    } state;
-    bool checked; /* then these two are valid */
-    uint64_t steps;
-    uint64_t instructions;
-    uint64_t serial; /* the worker's, for as long as it stays as the job left it */
-    struct buffer answer;
-    struct error error; /* why it diverged or failed */
-
-    struct backlog records;
-    size_t received; /* batches, in this attempt */
-    size_t accepted; /* in all attempts */
-    unsigned attempts;
-    bool cancelled;
-};
+#include "replay/job.h"
 
 /* A callback that returns false ends the run, which is no error. */
 struct job_stream {
@@ -54,4 +26,3 @@ MUST_CHECK bool jobs_run_one(struct crew *crew, struct job *job, const struct jo
 /* Starts a job that makes way for any other, unless `job` is NULL, and then tends the one in the
  * background until it ends or `fd` becomes readable. The job must outlast it. */
 void jobs_work_in_background(struct crew *crew, struct job *job, int fd);
-void job_deinit(struct job *job);
