@@ -1,29 +1,10 @@
 #include "arch/x86_64/engine/emit.h"
 
+#include "arch/x86_64/engine/encoding.h"
+
 #include <assert.h>
 
 enum {
-    PREFIX_FS = 0x64,
-    PREFIX_GS = 0x65,
-    PREFIX_OPERAND_SIZE = 0x66,
-    PREFIX_ADDRESS_SIZE = 0x67,
-    PREFIX_REP = 0xf3,
-    PREFIX_VEX3 = 0xc4,
-    PREFIX_EVEX = 0x62,
-    ESCAPE = 0x0f,
-
-    REX = 0x40,
-    REX_W = 8,
-    REX_R = 4,
-    REX_X = 2,
-    REX_B = 1,
-    /* The second byte of a long VEX or an EVEX prefix holds these inverted. */
-    VEX_NOT_R = 0x80,
-    VEX_NOT_X = 0x40,
-    VEX_NOT_B = 0x20,
-    EVEX_NOT_R_HIGH = 0x10,
-    VEX_MAP_0F = 1,
-
     OP_ADD_TO_AL = 0x04,
     OP_STORE = 0x89,
     OP_LOAD = 0x8b,
@@ -53,83 +34,7 @@ enum {
     OP_ZERO_EXTEND_BYTE = 0xb6,
     OP_ZERO_EXTEND_WORD = 0xb7,
     OP_SWAP_BYTES = 0xc8,
-
-    MOD_INDIRECT = 0,
-    MOD_DISP8 = 1,
-    MOD_DISP32 = 2,
-    MOD_REGISTER = 3,
-    RM_SIB = 4,
-    RM_RIP = 5,
-    SIB_NO_INDEX = 4,
-    SIB_NO_BASE = 5,
-
-    BASE_NEAR = -2,
 };
-
-struct address address_near(const void *pointer)
-{
-    return address_of(BASE_NEAR, (intptr_t)pointer);
-}
-
-void emit_byte(struct emitter *code, uint8_t byte)
-{
-    *code->at++ = byte;
-}
-
-void emit_bytes(struct emitter *code, const void *bytes, size_t size)
-{
-    memcpy(code->at, bytes, size);
-    code->at += size;
-}
-
-static void emit_u32(struct emitter *code, uint32_t value)
-{
-    emit_bytes(code, &value, sizeof value);
-}
-
-/* ModRM and SIB have the same three fields. */
-static void emit_fields(struct emitter *code, int high, int middle, int low)
-{
-    emit_byte(code, (uint8_t)(high << 6 | (middle & 7) << 3 | (low & 7)));
-}
-
-static void emit_rex(struct emitter *code, bool wide, int reg, int index, int base)
-{
-    uint8_t bits = (uint8_t)((wide ? REX_W : 0) | (reg >= 8 ? REX_R : 0) |
-                             (index >= 8 ? REX_X : 0) | (base >= 8 ? REX_B : 0));
-    if (bits)
-        emit_byte(code, REX | bits);
-}
-
-/* `trailing` is the size of the immediate that will follow. */
-static void emit_operand(struct emitter *code, int reg, struct address address, size_t trailing)
-{
-    if (address.base == BASE_NEAR) {
-        emit_fields(code, MOD_INDIRECT, reg, RM_RIP);
-        emit_u32(code, (uint32_t)(address.displacement - (intptr_t)(code->at + 4 + trailing)));
-        return;
-    }
-    bool has_base = address.base != NO_REGISTER;
-    bool has_index = address.index != NO_REGISTER;
-    int mod = MOD_DISP32;
-    if (!has_base || (address.displacement == 0 && (address.base & 7) != RM_RIP))
-        mod = MOD_INDIRECT;
-    else if (address.displacement == (int8_t)address.displacement)
-        mod = MOD_DISP8;
-
-    if (has_base && !has_index && (address.base & 7) != RM_SIB) {
-        emit_fields(code, mod, reg, address.base);
-    } else {
-        emit_fields(code, mod, reg, RM_SIB);
-        emit_fields(code, has_index ? __builtin_ctz(address.scale) : 0,
-                    has_index ? address.index : SIB_NO_INDEX,
-                    has_base ? address.base : SIB_NO_BASE);
-    }
-    if (mod == MOD_DISP8)
-        emit_byte(code, (uint8_t)address.displacement);
-    else if (mod == MOD_DISP32 || !has_base)
-        emit_u32(code, (uint32_t)address.displacement);
-}
 
 static void emit_with_memory(struct emitter *code, bool wide, uint8_t opcode, int reg,
                              struct address address)
@@ -324,45 +229,6 @@ void emit_short_retarget(uint8_t *field, const uint8_t *target)
     ptrdiff_t offset = target - (field + 1);
     assert(offset == (int8_t)offset);
     *field = (uint8_t)offset;
-}
-
-/* Emits REX or VEX with X clear and B as asked, and returns the size of the original. */
-static size_t emit_rebased_prefix(struct emitter *code, const struct instruction *instruction,
-                                  bool high_base)
-{
-    const uint8_t *prefix = instruction->bytes + instruction->prefix_size;
-    uint8_t vex_bits = VEX_NOT_X | (high_base ? 0 : VEX_NOT_B);
-    switch (instruction->encoding) {
-    case ENCODING_LEGACY:
-        if (high_base)
-            emit_byte(code, REX | REX_B);
-        return 0;
-    case ENCODING_REX:
-        emit_byte(code, (uint8_t)((prefix[0] & ~(REX_X | REX_B)) | (high_base ? REX_B : 0)));
-        return 1;
-    case ENCODING_VEX2:
-        emit_byte(code, PREFIX_VEX3);
-        emit_byte(code, (prefix[1] & VEX_NOT_R) | vex_bits | VEX_MAP_0F);
-        emit_byte(code, prefix[1] & (uint8_t)~VEX_NOT_R);
-        return 2;
-    default:
-        emit_byte(code, prefix[0]);
-        emit_byte(code, (uint8_t)((prefix[1] & ~(VEX_NOT_X | VEX_NOT_B)) | vex_bits));
-        return 2;
-    }
-}
-
-void emit_rebased(struct emitter *code, const struct instruction *instruction, int base)
-{
-    const uint8_t *bytes = instruction->bytes;
-    emit_bytes(code, bytes, instruction->prefix_size);
-    size_t opcode = instruction->prefix_size + emit_rebased_prefix(code, instruction, base >= 8);
-    emit_bytes(code, bytes + opcode, instruction->modrm_offset - opcode);
-
-    int64_t displacement = base == NO_REGISTER ? (int64_t)instruction->rip_target : 0;
-    emit_operand(code, bytes[instruction->modrm_offset] >> 3, address_of(base, displacement), 0);
-    size_t immediate = instruction->modrm_offset + 1U + 4U;
-    emit_bytes(code, bytes + immediate, instruction->length - immediate);
 }
 
 static void emit_set_al_if(struct emitter *code, enum condition_code condition)
