@@ -67,6 +67,7 @@ struct stub_area {
     } switches;
     uint64_t private_words[32]; /* the architecture's own */
     uint64_t timing_paid_until_ns;
+    uint32_t timing_share_ns; /* 0 until it is needed */
     uint32_t calls_not_to_time;
     bool lends_descriptor; /* the log has an mmap whose file the tracer has yet to look at */
     uint8_t descriptors[STUB_DESCRIPTORS];

@@ -75,6 +75,15 @@ void affinity_note_stop(struct thread *thread)
         pin(thread);
 }
 
+/* The kernel is slow to move a running thread, even to an idle core. */
+static void leave_core(const struct thread *thread)
+{
+    cpu_set_t others = thread->affinity;
+    CPU_CLR(thread->process->tracer->core, &others);
+    if (CPU_COUNT(&others))
+        sched_setaffinity(thread->tracee.tid, sizeof others, &others);
+}
+
 uint64_t affinity_review(struct thread *thread)
 {
     const struct tracer *tracer = thread->process->tracer;
@@ -82,6 +91,7 @@ uint64_t affinity_review(struct thread *thread)
         return NEVER;
     if (tracer->now_ns < thread->resumed_ns + UNPIN_AFTER_NS)
         return thread->resumed_ns + UNPIN_AFTER_NS;
+    leave_core(thread);
     affinity_restore(thread);
     return NEVER;
 }

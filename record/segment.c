@@ -9,6 +9,8 @@
  */
 #define COST_SHARE 25
 #define LOG_LIMIT_BYTES (UINT64_C(16) << 20)
+/* The writer gets a log when its segment ends, and `yore record` waits for the last one. */
+#define LONG_LOG_BYTES (UINT64_C(1) << 20)
 #define NAMES_PER_SNAPSHOT 16
 
 void segment_log(struct process *process, const struct event *event)
@@ -152,6 +154,7 @@ static void plan_next(struct process *process, uint64_t cost_ns, enum segment_en
     /* A flight recorder drops whole segments, so they must be short beside its window. */
     if (tracer->options->keep_ns)
         interval = min_u64(interval, max_u64(tracer->options->keep_ns / 4, NS_PER_MS));
+    process->snapshot_taken_ns = tracer->now_ns;
     process->snapshot_due_ns = tracer->now_ns + interval;
 }
 
@@ -182,6 +185,10 @@ bool segment_cut(struct process *process, enum segment_end end, struct error *er
 
 bool segment_is_due(const struct process *process)
 {
-    return process->tracer->now_ns >= process->snapshot_due_ns ||
-           process_writer_log_size(process->writer) >= LOG_LIMIT_BYTES;
+    const struct tracer *tracer = process->tracer;
+    size_t log_size = process_writer_log_size(process->writer);
+    if (log_size >= LONG_LOG_BYTES && !tracer->options->interval_ns &&
+        tracer->now_ns - process->snapshot_taken_ns >= COST_SHARE * process->snapshot_cost_ns)
+        return true;
+    return tracer->now_ns >= process->snapshot_due_ns || log_size >= LOG_LIMIT_BYTES;
 }

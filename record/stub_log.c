@@ -12,6 +12,7 @@
 /* A log that gets this full is also taken between stops, which another core can do. */
 #define BUSY_LOG_BYTES (STUB_LOG_SYSCALL_BYTES / 2)
 #define LOOK_INTERVAL_NS (500 * NS_PER_US)
+#define STAYS_BUSY_NS (20 * NS_PER_MS)
 
 static bool damaged(const struct process *process, struct error *err)
 {
@@ -128,7 +129,8 @@ static bool drain(struct process *process, uint32_t used, struct error *err)
         return false;
     stub->taken = 0;
     if (used >= BUSY_LOG_BYTES)
-        stub->next_look_ns = process->tracer->now_ns + LOOK_INTERVAL_NS;
+        stub->busy_until_ns = process->tracer->now_ns + STAYS_BUSY_NS;
+    stub->next_look_ns = process->tracer->now_ns + LOOK_INTERVAL_NS;
     return !used || stub_write_area(process, offsetof(struct stub_area, used), &(uint32_t){0},
                                     sizeof(uint32_t), err);
 }
@@ -150,14 +152,11 @@ bool stub_review(struct process *process, uint64_t *deadline_ns, struct error *e
 {
     struct stub *stub = process->stub;
     uint64_t now_ns = process->tracer->now_ns;
-    if (!stub || !stub->next_look_ns)
+    if (!stub || now_ns >= stub->busy_until_ns)
         return true;
     if (now_ns >= stub->next_look_ns) {
         uint32_t used = least_used(process);
-        stub->next_look_ns = 0;
-        if (used <= stub->taken)
-            return true;
-        if (!take_items(process, used, true, err))
+        if (used > stub->taken && !take_items(process, used, true, err))
             return false;
         stub->next_look_ns = now_ns + LOOK_INTERVAL_NS;
     }

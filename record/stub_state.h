@@ -15,7 +15,8 @@ struct stub {
     struct map visits; /* counts, by the pc after a syscall */
     struct stub_switches switches;
     uint32_t taken;        /* bytes of its log that are in the recording already */
-    uint64_t next_look_ns; /* at the log of a running program, or 0 */
+    uint64_t next_look_ns; /* at the log of a running program */
+    uint64_t busy_until_ns;
     struct range new_code; /* holds all that was mapped since known sites were last patched */
 };
 

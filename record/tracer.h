@@ -145,6 +145,7 @@ struct process {
     /* The open segment. */
     pid_t current_tid;
     bool has_events;
+    uint64_t snapshot_taken_ns;
     uint64_t snapshot_due_ns;
     uint64_t snapshot_cost_ns;
     uint64_t paused_ns;

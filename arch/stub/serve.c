@@ -10,8 +10,10 @@
 
 #define SECTOR_BYTES 512
 
-#define TIMING_SHARE_NS (25 * NS_PER_US)
-#define TIMING_SAVINGS_NS (2000 * TIMING_SHARE_NS)
+#define LEAST_SHARE_NS (25 * NS_PER_US)
+#define GREATEST_SHARE_NS (200 * NS_PER_US)
+#define SHARE_PER_CLOCK_READING 200
+#define SAVED_SHARES 2000
 /* One less than a prime, so that no loop has the same call timed every time. */
 #define UNTIMED_RUN 30
 
@@ -20,6 +22,15 @@ static uint64_t now_ns(void)
     struct timespec now = {0};
     stub_ask_kernel(SYS_clock_gettime, CLOCK_MONOTONIC, (vaddr)&now, 0, 0);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* Where the kernel guards against speculation, a syscall costs ten times as much as elsewhere. */
+static uint32_t measure_share(uint64_t first_ns)
+{
+    uint64_t second_ns = now_ns();
+    uint64_t cost_ns = min_u64(second_ns - first_ns, now_ns() - second_ns);
+    return (uint32_t)max_u64(LEAST_SHARE_NS,
+                             min_u64(GREATEST_SHARE_NS, SHARE_PER_CLOCK_READING * cost_ns));
 }
 
 /*
@@ -34,11 +45,16 @@ static uint64_t start_timing(struct stub_area *area)
         return 0;
     }
     uint64_t now = now_ns();
-    uint64_t paid = max_u64(area->timing_paid_until_ns, now - min_u64(now, TIMING_SAVINGS_NS));
-    area->timing_paid_until_ns = min_u64(paid + TIMING_SHARE_NS, now);
-    if (paid + TIMING_SHARE_NS > now)
-        area->calls_not_to_time = UNTIMED_RUN;
-    return now;
+    uint64_t share = area->timing_share_ns ?: LEAST_SHARE_NS;
+    uint64_t paid = max_u64(area->timing_paid_until_ns, now - min_u64(now, SAVED_SHARES * share));
+    area->timing_paid_until_ns = min_u64(paid + share, now);
+    if (paid + share <= now)
+        return now;
+    area->calls_not_to_time = UNTIMED_RUN;
+    if (area->timing_share_ns)
+        return now;
+    area->timing_share_ns = measure_share(now);
+    return now_ns();
 }
 
 /* The kernel reads the set before it finds fault with the request. */

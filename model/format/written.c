@@ -3,6 +3,9 @@
 #include "model/format/tree.h"
 #include "model/scope.h"
 
+/* Syscalls fill the same few buffers by turns. */
+#define RECENT_RANGES 8
+
 void written_deinit(struct written *written)
 {
     vec_deinit(&written->pages);
@@ -20,9 +23,13 @@ static bool join(struct range *last, struct range next)
 void written_add(struct written *written, struct range range)
 {
     struct range pages = tree_pages_of(range);
+    if (!range_size(pages))
+        return;
     size_t count = written->pages.count;
-    if (range_size(pages) && !(count && join(&written->pages.items[count - 1], pages)))
-        written->everything |= !VEC_PUSH(&written->pages, pages);
+    for (size_t i = count; i > 0 && count - i < RECENT_RANGES; i--)
+        if (join(&written->pages.items[i - 1], pages))
+            return;
+    written->everything |= !VEC_PUSH(&written->pages, pages);
 }
 
 void written_add_event(struct written *written, const struct event *event)
