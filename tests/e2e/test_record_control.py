@@ -181,10 +181,18 @@ def test_ctrl_z_and_ctrl_c_work_in_a_shell(stub):
 @pytest.mark.soak
 @pytest.mark.parametrize("name", ["spins", "echoes", "yields"])
 def test_killing_the_program_leaves_a_whole_recording(stub, name):
-    with recorded_service(name) as (process, pid):
-        os.kill(pid, signal.SIGKILL)
-        assert process.wait(TIMEOUT) == 137
-    assert opened().info()["processes"][0]["signal"] == signal.SIGKILL
+    """Linux cannot resume a thread only if it is still alive. A kill just before the tracer
+    resumes one therefore costs the last segment, with a warning; but that must be rare."""
+    for _ in range(4):
+        shutil.rmtree("run", ignore_errors=True)
+        with recorded_service(name) as (process, pid):
+            os.kill(pid, signal.SIGKILL)
+            assert process.wait(TIMEOUT) == 137
+            warned = "ends at the snapshot before" in process.stderr.read()
+        assert opened().info()["processes"][0]["signal"] == signal.SIGKILL
+        if not warned:
+            break
+    assert not warned
     assert not opened().verify()["truncated"]
 
 
