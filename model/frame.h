@@ -17,7 +17,9 @@ struct frame {
     bool guessed;     /* found without CFI, here or further in */
     vaddr pc_slot;    /* the memory that `pc` was read from, or 0 */
     unsigned inlined; /* which of symbols_places(frame_address()) this frame stands for */
-    uint32_t known;   /* bit N: registers[N] is known */
+    /* Not NULL: variables are as this site begins, which can be statements before `pc` runs. */
+    const struct site *beginning;
+    uint32_t known; /* bit N: registers[N] is known */
     uint64_t registers[FRAME_REGISTERS];
     vaddr saved_at[FRAME_REGISTERS]; /* where a callee keeps it; 0 if it is still in the register */
 };
@@ -39,6 +41,8 @@ static inline vaddr frame_address(const struct frame *frame)
     return frame->pc - frame->after_call;
 }
 
+/* The inlined call that begins here but has no instruction here, and so no place; or NULL. */
+const struct die *frame_placeless_call(const struct frame *frame);
 struct place frame_place(const struct frame *frame);
 /* The stack pointer before the call that made this frame: with the thread, it names the call. */
 MUST_CHECK bool frame_cfa(const struct frame *frame, vaddr *out);

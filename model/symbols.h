@@ -117,6 +117,11 @@ struct site {
     /* Optimisation has merged or duplicated such code, so it may run more or less often than the
      * source says. */
     bool approximate;
+    const char *file; /* with `line`, where the source says that it is; or NULL and 0 */
+    unsigned line;
+    bool begins_call;
+    bool has_view;
+    uint32_t view;           /* which of the line table's rows at `body` it is, counted from 0 */
     bool has_no_values;      /* several calls begin here, and DWARF describes just one */
     const struct die *scope; /* NULL without DWARF */
 };

@@ -29,6 +29,10 @@ struct variable {
 /* `function` is NULL for a global. */
 struct variable variable_from_die(const struct module *module, const struct die *die,
                                   const struct die *function);
+/* Its expression in `frame`; an empty one if it has none there. */
+struct program variable_location(const struct variable *variable, const struct frame *frame);
+/* Whether, as a call begins, a parameter is described as the first statements will leave it. */
+bool variable_is_described_late(const struct variable *variable, const struct frame *frame);
 /* These use only the frame and the dependencies of `machine`. */
 void variable_read(const struct machine *machine, const struct variable *variable,
                    struct value *out);

@@ -51,9 +51,10 @@ size_t frame_arguments(const struct frame *frame, struct argument *out, size_t c
 {
     struct place places[PLACES_MAX];
     size_t depth = symbols_places(frame->symbols, frame_address(frame), places);
-    const struct place *place = &places[min_u64(frame->inlined, depth - 1)];
+    struct place place = places[min_u64(frame->inlined, depth - 1)];
+    place.scope = frame_placeless_call(frame) ?: place.scope;
     const struct parameter_list *list =
-        place->scope ? parameters_of(place, places[depth - 1].scope) : NULL;
+        place.scope ? parameters_of(&place, places[depth - 1].scope) : NULL;
     size_t count = list ? min_u64(list->count, capacity) : 0;
     struct machine machine = {.frame = frame};
     for (size_t i = 0; i < count; i++) {

@@ -83,8 +83,11 @@ struct program {
     size_t count;
 };
 
+/* GCC numbers the rows of the line table that share an address, from 0, and calls them views. */
 struct location_entry {
     struct range range;
+    uint32_t start_view;
+    uint32_t end_view;
     struct program program;
 };
 

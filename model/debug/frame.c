@@ -188,6 +188,7 @@ bool frame_unwind(struct frame *frame)
     struct frame caller = *frame;
     caller.level++;
     caller.inlined = 0;
+    caller.beginning = NULL;
     caller.known &= abi->preserved | (abi->call_pushes ? 0 : 1U << abi->return_address);
 
     struct machine machine = {.frame = frame};
@@ -211,7 +212,16 @@ bool frame_up(struct frame *frame)
     if (frame->inlined + 1 >= symbols_places(frame->symbols, frame_address(frame), places))
         return frame_unwind(frame);
     frame->inlined++;
+    frame->beginning = NULL;
     return true;
+}
+
+const struct die *frame_placeless_call(const struct frame *frame)
+{
+    const struct site *site = frame->beginning;
+    return site && site->has_view && !die_covers(site->scope, frame->pc - site->module->bias)
+               ? site->scope
+               : NULL;
 }
 
 struct place frame_place(const struct frame *frame)

@@ -70,7 +70,7 @@ static size_t claim_marks(struct search *search, const struct named_die *copy, s
         for (size_t i = 0; i < beside.count; i++)
             marks += beside.rows[i].is_statement && is_at(unit, &beside.rows[i], where);
         /* A copy with an entry of its own has arguments of its own. */
-        struct inlined_entry entry = {copy, row->address, marks > 1 && most > 1};
+        struct inlined_entry entry = {copy, row->address, row, marks > 1 && most > 1};
         for (size_t i = search->out->count; entry.is_crowded && i-- > 0;)
             if (search->out->items[i].copy == copy && search->out->items[i].address == row->address)
                 search->out->items[i].is_crowded = true;
@@ -137,7 +137,7 @@ bool inlined_entries_find(const name_list *copies, inlined_entry_list *out)
                                     (struct range){ranges[j].start, ranges[j].end + 1}, SIZE_MAX);
         if (!found[i])
             search.failed |=
-                !VEC_PUSH(out, (struct inlined_entry){copy, guess_entry(copy->die), false});
+                !VEC_PUSH(out, (struct inlined_entry){copy, guess_entry(copy->die), NULL, false});
     }
     map_deinit(&search.claimed);
     return !search.failed;

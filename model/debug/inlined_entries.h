@@ -11,6 +11,7 @@
 struct inlined_entry {
     const struct named_die *copy;
     vaddr address;
+    const struct line_row *mark; /* or NULL, if the address is a guess */
     bool is_crowded; /* another call begins there too, and the arguments may be that one's */
 };
 

@@ -40,6 +40,10 @@ bool lookup_local(const struct frame *frame, const char *name, struct variable *
         return false;
     struct scope_chain chain;
     binary_scopes_at(module->binary, frame_address(frame) - module->bias, &chain);
+    if (frame_placeless_call(frame) && chain.count) {
+        chain.scopes[1] = frame_placeless_call(frame);
+        chain.count = 2;
+    }
     unsigned function = 0;
     for (size_t i = chain.count; i-- > 0 && function <= frame->inlined;) {
         const struct die *found =

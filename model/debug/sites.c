@@ -63,7 +63,24 @@ static struct site site_of(const struct module *module, const char *name, const 
                          .inlined = scope->tag == DW_TAG_inlined_subroutine,
                          .approximate = !module_is_system(module) && was_inlined(scope) &&
                                         is_optimized(module->binary, scope),
+                         .begins_call = true,
+                         /* View 0 is the opening line, and 1 the first statement. */
+                         .has_view = scope->tag == DW_TAG_subprogram && unit_is_gccs(scope->unit),
+                         .view = 1,
                          .scope = scope};
+}
+
+static void place_at_row(struct site *site, const struct line_row *row)
+{
+    site->has_view = row && unit_is_gccs(site->scope->unit);
+    site->view = 0;
+    if (!row)
+        return;
+    site->file = unit_file(site->scope->unit, row->file);
+    site->line = row->line;
+    const struct line_row *other = unit_lines_in(site->scope->unit, range_at(row->address, 1)).rows;
+    for (; other < row; other++)
+        site->view += !other->ends_sequence;
 }
 
 static bool is_new_call(struct binary *binary, const struct named_die *function)
@@ -112,6 +129,7 @@ static bool add_copies(const struct module *module, const name_list *copies, sit
         struct site site = site_of(module, entry->copy->name, entry->copy->die);
         site.entry = site.body = entry->address + module->bias;
         site.has_no_values = entry->is_crowded;
+        place_at_row(&site, entry->mark);
         if (is_new_call(module->binary, entry->copy) && !VEC_PUSH(out, site))
             return false;
     }
@@ -249,8 +267,10 @@ struct line_search {
     site_list *out;
 };
 
-static bool add_line_site(struct line_search *search, const struct module *module, vaddr address)
+static bool add_line_site(struct line_search *search, const struct module *module,
+                          const struct line_row *row)
 {
+    vaddr address = row->address;
     struct scope_chain chain;
     binary_scopes_at(module->binary, address, &chain);
     while (chain.count && chain.scopes[chain.count - 1]->tag == DW_TAG_lexical_block)
@@ -266,6 +286,8 @@ static bool add_line_site(struct line_search *search, const struct module *modul
         site.body = address + module->bias;
     site.entry = site.body;
     site.approximate = is_optimized(module->binary, scope);
+    site.begins_call = false;
+    place_at_row(&site, site.body == address + module->bias ? row : NULL);
     return VEC_PUSH(search->out, site);
 }
 
@@ -285,7 +307,7 @@ static bool search_unit(struct line_search *search, const struct module *module,
         if (row->line < search->best)
             search->out->count = search->first;
         search->best = row->line;
-        if (!add_line_site(search, module, row->address))
+        if (!add_line_site(search, module, row))
             return false;
     }
     return true;

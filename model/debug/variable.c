@@ -146,10 +146,12 @@ static void read_described(const struct machine *machine, const struct variable 
                            struct value *out)
 {
     vaddr address = frame_address(machine->frame) - variable->module->bias;
-    struct program program = location_at(variable->locations, variable->function ? address : 0);
+    struct program program = variable_location(variable, machine->frame);
     value_set_state(out, variable->type, VALUE_KNOWN);
     bool whole = program.count == 0 || program.operations[program.count - 1].code != DW_OP_piece;
-    if (variable->locations.count == 0)
+    if (variable_is_described_late(variable, machine->frame))
+        out->state = VALUE_OPTIMIZED_OUT;
+    else if (variable->locations.count == 0)
         read_constant(variable, out);
     else if (range_contains(variable->prologue, address))
         out->state = VALUE_ABSENT;

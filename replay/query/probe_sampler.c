@@ -133,11 +133,15 @@ static void prepare(struct probe_sampler *sampler, const struct probe_site *site
     size_t depth = 0;
     while (site->site.scope && depth < count && places[depth].scope != site->site.scope)
         depth++;
-    prepared->frameless = depth == count || site->site.has_no_values;
-    prepared->inlined = prepared->frameless ? 0 : (unsigned)depth;
+    prepared->frameless = (depth == count && !site->site.has_view) || site->site.has_no_values;
+    prepared->inlined = depth == count ? 0 : (unsigned)depth;
     prepared->place = places[prepared->inlined];
     prepared->place.function = site->site.function;
     prepared->place.address = site->site.body;
+    if (site->site.line) {
+        prepared->place.file = site->site.file;
+        prepared->place.line = site->site.line;
+    }
 
     buffer_clear(&sampler->text);
     if (site->operands)
@@ -186,6 +190,7 @@ static void find_locals(struct probe_sampler *sampler, struct frame frame,
 static const struct prepared_site *arrive(struct probe_sampler *sampler,
                                           const struct probe_site *site, struct frame *frame)
 {
+    frame->beginning = &site->site;
     struct prepared_site *prepared = map_get(&sampler->prepared, (uintptr_t)site);
     if (!prepared) {
         prepared = calloc(1, sizeof *prepared);

@@ -62,6 +62,24 @@ def test_arguments_on_the_stack_are_right_or_unavailable_before_the_prologue(how
         assert [row["print"][expression] for row in rows] in (passed, [None] * len(passed))
 
 
+@pytest.mark.parametrize("how", [("gcc",), ("gcc", "-gdwarf-4"), ("clang",)], ids="".join)
+def test_arguments_are_as_passed_although_the_function_changes_them_at_once(how):
+    recording = record(build("reassigned", "-O2", *how[1:], compiler=how[0]))
+    for function, passed in ("count_down", 2), ("reset", 9), ("swap", 1):
+        (row,) = probe(recording, function, "--count-by", "n")
+        assert row["key"] == passed or (row["key"] is None and how[0] == "clang")
+    assert probe(recording, "count_down")[0]["args"]["text"] == "abc"
+    if how[0] == "clang":
+        return
+    assert [(row["args"]["n"], row["print"]["n"])
+            for row in probe(recording, "print_twice", "--print", "n")] == [
+                (0, 0), (1, 1), (2, 2), (5, 5)]
+    for step, before in ("first", 1), ("second", 4):
+        line = line_of("reassigned.c", f"the {step} step")
+        (row,) = probe(recording, f"reassigned.c:{line}", "--print", "result")
+        assert (row["line"], row["print"]["result"]) == (line, before)
+
+
 def test_returns_pair_with_their_own_call_in_recursion(probed):
     rows = probe(probed, "fibonacci:return")
     assert [(row["args"]["n"], row["return"]) for row in rows] == logged(probed, "fibonacci")

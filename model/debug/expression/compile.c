@@ -116,9 +116,8 @@ static const struct type *compile_integer(struct compiler *compiler, struct node
     return type;
 }
 
-static struct operation sole_operation(struct location_list list, vaddr address)
+static struct operation sole_operation(struct program program)
 {
-    struct program program = location_at(list, address);
     return program.count == 1 ? program.operations[0] : (struct operation){0};
 }
 
@@ -126,7 +125,7 @@ static void put_frame_slot(struct compiler *compiler, const struct variable *var
                            vaddr address, uint64_t offset)
 {
     struct operation base =
-        sole_operation(die_locations(variable->function, DW_AT_frame_base), address);
+        sole_operation(location_at(die_locations(variable->function, DW_AT_frame_base), address));
     const struct cfi_row *row = frame_cfi_row(compiler->frame);
     struct machine machine = {
         .frame = compiler->frame, .module = variable->module, .function = variable->function};
@@ -144,7 +143,7 @@ static void put_frame_slot(struct compiler *compiler, const struct variable *var
 static bool compile_local(struct compiler *compiler, const struct variable *variable)
 {
     vaddr address = frame_address(compiler->frame) - variable->module->bias;
-    struct operation place = sole_operation(variable->locations, address);
+    struct operation place = sole_operation(variable_location(variable, compiler->frame));
     if (place.code >= DW_OP_reg0 && place.code <= DW_OP_reg31) {
         put_sum(compiler, place.code - DW_OP_reg0, 0);
         narrow(compiler, variable->type);

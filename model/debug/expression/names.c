@@ -84,7 +84,9 @@ static bool bind_in_frame(const struct evaluation *evaluation, const struct node
 static const struct binding *binding_in_frame(const struct evaluation *evaluation,
                                               struct node *node, const struct frame *frame)
 {
-    uint64_t key = frame_address(frame) * PLACES_MAX + frame->inlined;
+    const struct die *placeless = frame_placeless_call(frame);
+    uint64_t key =
+        placeless ? ~(uintptr_t)placeless : frame_address(frame) * PLACES_MAX + frame->inlined;
     const struct binding *known = map_get(&node->bindings, key);
     if (known)
         return known;

@@ -186,6 +186,14 @@ struct program program_from_bytes(struct dwarf *dwarf, const struct die *die, st
     return (struct program){kept, kept ? count : 0};
 }
 
+/* A pair of numbers for each entry of the list. A failed cursor reads as zeros. */
+static struct cursor open_views(const struct die *die, uint16_t name)
+{
+    SCOPED(attribute_close) struct attribute views = attribute_open(die, DW_AT_GNU_locviews);
+    return views.handle && name == DW_AT_location ? list_open(die, &views, true).cursor
+                                                  : (struct cursor){.failed = true};
+}
+
 static struct location_list read_list(const struct die *die, uint16_t name)
 {
     struct dwarf *dwarf = die->unit->dwarf;
@@ -197,9 +205,12 @@ static struct location_list read_list(const struct die *die, uint16_t name)
     struct list_reader reader = {.cursor = {.failed = true}, .die = die};
     if (attribute.handle && !everywhere)
         reader = list_open(die, &attribute, true);
+    struct cursor views = open_views(die, name);
     for (bool more = everywhere || list_next(&reader, &entry.range, &bytes); more;
          more = list_next(&reader, &entry.range, &bytes)) {
         entry.program = program_from_bytes(dwarf, die, bytes);
+        entry.start_view = (uint32_t)cursor_varint(&views);
+        entry.end_view = (uint32_t)cursor_varint(&views);
         if (!VEC_PUSH(&entries, entry))
             break;
     }
