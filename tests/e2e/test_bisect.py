@@ -4,8 +4,6 @@ import pytest
 
 from harness import build, gdb_values, line_of
 
-pytestmark = pytest.mark.stub("on")
-
 BROKEN_LIST = """
 set $result = 0
 set $entry = list

@@ -15,7 +15,6 @@ def features_in(output):
 
 
 @pytest.mark.soak
-@pytest.mark.stub("on")
 @pytest.mark.parametrize("flags", [(), ("-static", "-s")], ids=["dynamic", "static"])
 def test_only_features_that_cannot_be_replayed_are_hidden(record, flags):
     program = build("cpu_features", *flags)
@@ -24,7 +23,6 @@ def test_only_features_that_cannot_be_replayed_are_hidden(record, flags):
     recording.verify()
 
 
-@pytest.mark.stub("on")
 @pytest.mark.parametrize("level", LEVELS)
 def test_a_level_hides_all_that_is_newer(record, level):
     if not LEVELS[level] <= cpu_flags():
@@ -35,7 +33,6 @@ def test_a_level_hides_all_that_is_newer(record, level):
     assert ("v8_float" in recording.gdb("print $ymm0")) == ("avx" in LEVELS[level])
 
 
-@pytest.mark.stub("on")
 def test_an_unknown_level_is_refused_with_the_known_ones(record):
     result = record("true", options=["--cpu", "pentium"], status=125).result
     assert "pentium" in result.stderr and "x86-64-v3" in result.stderr

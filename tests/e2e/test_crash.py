@@ -8,8 +8,6 @@ import pytest
 
 from harness import GDB, build, gdb_arguments, gdb_values, line_of, run, yore
 
-pytestmark = pytest.mark.stub("on")
-
 # The way to crash, its signal, the cause in the report, and the culprit's marker.
 CRASHES = [
     ("null", signal.SIGSEGV, "null pointer", "null"),

@@ -12,8 +12,6 @@ from debugging import at
 from harness import gdb_values, run
 from remote import serve
 
-pytestmark = pytest.mark.stub("on")
-
 PRINT_STATE = ('printf "shown %d %lx %lx %lx %lx %lx %lx %lx %lx %x\\n", $_siginfo.si_signo, '
                "$rip, $rsp, $rax, $rcx, $rsi, $rdi, $r10, $r11, $eflags & 0xcd5")
 
@@ -101,7 +99,7 @@ def test_registers_that_the_cpu_would_refuse_do_not_end_the_worker(build, record
     assert gdb_values(shown) == ["3"], shown
 
 
-def test_replay_works_where_addresses_are_not_randomised(build):
+def test_replay_works_where_addresses_are_not_randomised(build, stub):
     """The worker and the program then want the same addresses."""
     fixed = ["setarch", "--addr-no-randomize"]
     if run(*fixed, "true", status=None).returncode != 0:

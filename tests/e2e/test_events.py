@@ -215,7 +215,6 @@ def test_calls_too_dense_to_time_are_marked_and_still_all_there(record, events, 
     assert message.startswith(f"yore: {untimed:,} calls") if untimed else message == ""
 
 
-@pytest.mark.stub("on")
 def test_pages_come_once_in_the_order_first_touched(program, record, events):
     recording = record(program, "pages", options=["--interval", "5ms"])
     (*_, mapped) = events(recording, "--name=mmap")
@@ -228,7 +227,6 @@ def test_pages_come_once_in_the_order_first_touched(program, record, events):
                     (0, "write", "touch_pages")]
 
 
-@pytest.mark.stub("on")
 def test_hostile_names_stay_text_in_every_view(activity, yore):
     for view in "calls opens execs connects errors io sizes top files output".split():
         text = yore("events", activity, "--view", view, text=False).stdout
@@ -236,7 +234,6 @@ def test_hostile_names_stay_text_in_every_view(activity, yore):
     assert r'q"uote\n\x1b[31m<script>\xff' in yore("events", activity, "--view=files").stdout
 
 
-@pytest.mark.stub("on")
 def test_colour_is_for_terminals_and_a_closed_pipe_is_no_error(activity):
     leader, follower = pty.openpty()
     run(YORE, "events", activity, "--view=errors", stdout=follower)
@@ -248,7 +245,6 @@ def test_colour_is_for_terminals_and_a_closed_pipe_is_no_error(activity):
         assert job.wait() in (0, -signal.SIGPIPE)
 
 
-@pytest.mark.stub("on")
 def test_bad_requests_name_their_cause(activity, yore):
     for options, message in [(["--name=opnat"], "did you mean openat?"), (["--pid=1"], "1"),
                              (["--view=pages", "--failed"], "pages view"),

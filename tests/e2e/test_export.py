@@ -39,20 +39,20 @@ message Process { optional int32 pid = 1; repeated string cmdline = 2; optional 
 message Thread { optional int32 pid = 1; optional int32 tid = 2; optional string name = 5; }
 """
 
-
-@pytest.fixture(scope="module")
-def probed(tmp_path_factory):
-    return record(build("probed", "-O2", "-pthread"), 300_000, options=["--interval", "1ms"],
-                  into=tmp_path_factory.mktemp("export"))
+pytestmark = pytest.mark.usefixtures("stub")
 
 
-@pytest.fixture(scope="module")
-def hostile(tmp_path_factory):
+@pytest.fixture
+def probed(record_once):
+    return record_once(build("probed", "-O2", "-pthread"), 300_000, options=["--interval", "1ms"])
+
+
+@pytest.fixture
+def hostile(tmp_path):
     require("objcopy")
-    folder = tmp_path_factory.mktemp("export")
     run("objcopy", "-g", "--redefine-sym", os.fsdecode(b"renamed=" + HOSTILE),
-        build("hostile_name", "-O2"), folder / "app")
-    return record(folder / "app", os.fsdecode(HOSTILE), into=folder)
+        build("hostile_name", "-O2"), tmp_path / "app")
+    return record(tmp_path / "app", os.fsdecode(HOSTILE))
 
 
 def export(recording, kind, *options):

@@ -8,8 +8,6 @@ import pytest
 
 from harness import build, run, tool, yore
 
-pytestmark = pytest.mark.stub("on")
-
 BUILDS = [("gcc", "-O0", "-gdwarf-5"), ("gcc", "-O2", "-gdwarf-5", "-gz"),
           ("gcc", "-O2", "-gdwarf-4", "-fdebug-types-section"), ("clang", "-O0", "-gdwarf-4"),
           ("clang", "-O2", "-gdwarf-5"), ("clang", "-O2", "-gdwarf-4")]

@@ -36,7 +36,6 @@ def test_flow_lists_what_the_cpu_steps_through(recording):
     assert summary["instructions"] == len(listed) == recording.verify()["instructions"]
 
 
-@pytest.mark.stub("on")
 def test_a_stretch_has_source_lines_and_times_and_agrees_with_time(recording):
     rows = flow_of(recording)
     first = next(index for index, row in enumerate(rows) if row.get("function") == "leaf")
@@ -51,7 +50,6 @@ def test_a_stretch_has_source_lines_and_times_and_agrees_with_time(recording):
     assert time["source"] == "estimated" and time["resolution_ns"] > 0 and "cycles" not in time
 
 
-@pytest.mark.stub("on")
 def test_code_is_shown_as_it_was_when_it_ran(record):
     recording = record(build("trace/family", "-O1", "-static"), options=UNTRACED)
     texts = [row["text"] for row in flow_of(recording) if row["pc"] == "0x20000000"]
@@ -59,7 +57,6 @@ def test_code_is_shown_as_it_was_when_it_ran(record):
     assert len({row["pid"] for row in flow_of(recording, "--summary")}) == 3
 
 
-@pytest.mark.stub("on")
 def test_time_spans_a_sleep_and_leaves_out_snapshots(record):
     recording = record("sleep", "0.3", options=[*UNTRACED, "--interval", "1ms"])
     time = time_of(recording, "start", "end")
@@ -68,7 +65,6 @@ def test_time_spans_a_sleep_and_leaves_out_snapshots(record):
     assert 300e6 <= time["time_ns"] <= recording.info()["duration_ns"] - time["paused_ns"]
 
 
-@pytest.mark.stub("on")
 def test_bad_stretches_and_threads_are_refused(recording):
     assert "earlier point first" in yore("time", recording, "end", "0:5", status=2).stderr
     assert "no segment" in yore("time", recording, "start", "999:1", status=2).stderr
@@ -76,7 +72,6 @@ def test_bad_stretches_and_threads_are_refused(recording):
     assert "does not run" in yore("time", recording, "start", "end", "--tid", "1").stderr
 
 
-@pytest.mark.stub("on")
 @pytest.mark.parametrize("function, stack", CALL_STACKS, ids=dict(CALL_STACKS))
 def test_monitor_calls_follows_tail_calls_signals_and_longjmp(recording, function, stack):
     output = recording.gdb("handle SIGUSR1 nostop", f"break *{function}", "continue",

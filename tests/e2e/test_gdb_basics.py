@@ -10,8 +10,6 @@ from debugging import (MARK, TOUR, TOUR_INPUT, at, piped, positions, record_tour
                        shown_line, stock_gdb)
 from harness import PROGRAMS, build, gdb_batch, gdb_values, line_of, require_cpu, run, tool
 
-pytestmark = pytest.mark.stub("on")
-
 
 @pytest.fixture
 def crash(record_once):

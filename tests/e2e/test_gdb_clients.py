@@ -11,8 +11,6 @@ import pytest
 from debugging import TOUR, at, listening, record_tour, shown_line
 from harness import BUILD, GDB, ROOT, YORE, build, gdb_values, line_of, require, run, started
 
-pytestmark = pytest.mark.stub("on")
-
 NEW_GDB = os.environ.get("YORE_TEST_NEW_GDB")
 LLDB = os.environ.get("YORE_TEST_LLDB", "lldb")
 

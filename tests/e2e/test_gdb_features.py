@@ -10,8 +10,6 @@ from debugging import (MARK, TOUR, at, piped, positions, record_tour, sections, 
                        stock_gdb)
 from harness import build, gdb_values, line_of, run
 
-pytestmark = pytest.mark.stub("on")
-
 THREADS = "debugger/threads.c"
 LOADER = "debugger/loader.c"
 SIGNALS = "debugger/signals.c"

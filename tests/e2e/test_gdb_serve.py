@@ -14,8 +14,6 @@ from debugging import listening, record_tour, stock_gdb
 from harness import TIMEOUT, build, gdb_values
 from remote import Remote, frame, serve
 
-pytestmark = pytest.mark.stub("on")
-
 
 @pytest.fixture
 def crash(record_once):

@@ -46,7 +46,6 @@ def choose_walk(rng, length, functions, variable, others):
 
 
 @pytest.mark.parametrize("name, length", [("threads", 1000), ("one thread", 250)])
-@pytest.mark.stub("on")
 def test_a_random_walk_always_finds_the_same_state_at_the_same_position(record, name, length):
     source, watched, functions, variable, others = WALKS[name]
     # Static, because GDB steps through the dynamic loader one instruction at a time.

@@ -7,8 +7,6 @@ import pytest
 
 from harness import PROGRAMS, YORE, build, gdb_values, line_of, require, run, started, tool, yore
 
-pytestmark = pytest.mark.stub("on")
-
 OFTEN = ["--interval", "5ms"]
 BUILDS = [(compiler, level) for compiler in ("gcc", "clang") for level in ("-O0", "-O2")]
 

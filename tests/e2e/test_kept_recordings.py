@@ -19,6 +19,5 @@ def test_a_released_format_opens_and_verifies(archive):
     assert int(answer, 16) == int(Path("output").read_text(), 16)
 
 
-@pytest.mark.stub("on")
 def test_the_current_format_has_a_kept_recording(record):
     assert (KEPT / f"format-{record('true').info()['format']}.tar.gz").exists()

@@ -11,7 +11,6 @@ QUICK = {"threads": 500, "children": 200, "megabytes": 300}
 SIZES = FULL if os.environ.get("YORE_TEST_LARGE") else QUICK
 
 
-@pytest.mark.stub("on")
 @pytest.mark.parametrize("case", SIZES)
 def test_a_large_program_records_and_replays(record, case):
     command = [build("at_scale", "-O1", "-pthread"), case, SIZES[case]]

@@ -58,7 +58,6 @@ def test_the_log_alone_reproduces(record, program, case):
     check_case(record, program, case, "--interval", "1m")
 
 
-@pytest.mark.stub("on")
 @pytest.mark.parametrize("tracker", ["uffd", "soft", "hash"])
 @pytest.mark.parametrize("program", CASES)
 def test_snapshots_between_all_steps_agree_with_the_log(record, program, tracker):
@@ -67,7 +66,6 @@ def test_snapshots_between_all_steps_agree_with_the_log(record, program, tracker
         check_case(record, program, case, "--interval", "1ms", "--dirty", tracker)
 
 
-@pytest.mark.stub("on")
 def test_gdb_stops_in_a_library_that_was_unloaded_and_deleted(record):
     lay_out_files()
     recording = record(build("generated_code", "-O1"), "plugins")
@@ -114,7 +112,7 @@ def test_what_an_outsider_writes_during_a_wait_is_captured(stub):
 
 
 @pytest.mark.parametrize("evidence", ["may write", "has it mapped", "wrote to it"])
-def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly(evidence):
+def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly(evidence, stub):
     if evidence == "wrote to it":
         require_tracker("uffd")
     if evidence == "may write":
@@ -137,7 +135,7 @@ def test_an_outsider_racing_with_the_program_is_named_and_never_replayed_wrongly
 
 
 @pytest.mark.parametrize("tracker", ["uffd", "hash"])
-def test_attach_finds_memory_that_has_lost_its_files_and_leaves_all_as_it_was(tracker):
+def test_attach_finds_memory_that_has_lost_its_files_and_leaves_all_as_it_was(tracker, stub):
     require_tracker(tracker)
     lay_out_files()
     shutil.copy(build("lived_in_memory", "-O1"), "program")
@@ -168,7 +166,7 @@ def test_random_changes_of_the_mappings_replay(record, seed, options):
 
 @pytest.mark.parametrize("program, arguments", [
     ("mapping_storm", [4, 200]), ("anonymous_memory", ["untouched_terabyte"])])
-def test_a_kernel_without_pagemap_scan_falls_back(program, arguments):
+def test_a_kernel_without_pagemap_scan_falls_back(program, arguments, stub):
     run(build("without_pagemap_scan"), YORE, "record", "-o", "run", "--interval", "5ms",
         build(program, "-O1"), *arguments)
     assert "uffd" not in yore("info", "run").stdout

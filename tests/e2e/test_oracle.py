@@ -207,7 +207,7 @@ def compare_with_native_run(source, flags):
     pytest.param("translator.S", "-static", [], id="translator-low"),
     pytest.param("translator.S", "-static-pie", [], id="translator-high"),
 ])
-def test_every_step_equals_the_real_cpu(source, flags, cpu):
+def test_every_step_equals_the_real_cpu(source, flags, cpu, stub):
     require_cpu("xsave", *cpu)
     compare_with_native_run(source, flags.split())
 

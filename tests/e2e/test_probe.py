@@ -10,17 +10,19 @@ from harness import YORE, build, line_of, record, require, run, started, yore
 HOSTILE = '<script>"\n\x1b[2J\\xff'
 UNITS = ["kg", "m", HOSTILE]
 
-
-@pytest.fixture(scope="module", params=["-O0", "-O2"])
-def probed(request, tmp_path_factory):
-    return record(build("probed", request.param, "-pthread"), into=tmp_path_factory.mktemp("probe"))
+pytestmark = pytest.mark.usefixtures("stub")
 
 
-@pytest.fixture(scope="module")
-def long_run(tmp_path_factory):
+@pytest.fixture(params=["-O0", "-O2"])
+def probed(request, record_once):
+    return record_once(build("probed", request.param, "-pthread"))
+
+
+@pytest.fixture
+def long_run(record_once):
     """Its calls of chain_first and last_node are cut by snapshots."""
-    return record(build("probed", "-O2", "-pthread"), 20_000_000, options=["--interval", "2ms"],
-                  into=tmp_path_factory.mktemp("probe"))
+    return record_once(build("probed", "-O2", "-pthread"), 20_000_000,
+                       options=["--interval", "2ms"])
 
 
 def probe(recording, *arguments, **options):

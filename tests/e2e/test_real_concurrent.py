@@ -7,13 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
-
 from harness import PROGRAMS, YORE, Recording, build, require, run, scratch, started
 
 REAL = PROGRAMS / "real"
-
-pytestmark = pytest.mark.stub("on")
 
 
 def check_as_usual(record, *argv, **options):

@@ -64,7 +64,6 @@ def test_output_is_usual_and_replay_exact(name, stub):
     check_against_native_run(name)
 
 
-@pytest.mark.stub("on")
 @pytest.mark.parametrize("tracker", ["uffd", "soft", "hash"])
 @pytest.mark.parametrize("name", COMMANDS)
 def test_short_segments_replay_exactly_with_each_tracker(name, tracker, stub):

@@ -18,6 +18,8 @@ from recorder import program, status_field, wait_until
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
          "text": True, "bufsize": 1}
 
+pytestmark = pytest.mark.usefixtures("stub")
+
 
 @contextlib.contextmanager
 def service(name, *before):

@@ -10,11 +10,12 @@ import pytest
 
 from harness import build, gdb_values, record, yore
 
+pytestmark = pytest.mark.usefixtures("stub")
 
-@pytest.fixture(scope="module")
-def tree(tmp_path_factory):
-    return record("sh", "-c", "/bin/true 'a\033[2J b'; exit 3", status=3,
-                  into=tmp_path_factory.mktemp("tree"))
+
+@pytest.fixture
+def tree(record_once):
+    return record_once("sh", "-c", "/bin/true 'a\033[2J b'; exit 3", status=3)
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ SYSFS = {
     "caps/mtc_periods": "249", "caps/psb_periods": "17", "caps/cycle_thresholds": "1ff",
 }
 
+pytestmark = pytest.mark.usefixtures("stub")
+
 
 def soft_unit(**settings):
     """The environment that gives yore the software unit."""

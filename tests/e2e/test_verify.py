@@ -52,7 +52,6 @@ def test_gdb_is_told_when_it_reaches_a_diverged_segment(recording, gdb_batch):
     assert "9 bytes" not in output
 
 
-@pytest.mark.stub("on")
 def test_an_instruction_that_this_cpu_lacks_is_named(build, record, yore):
     require_cpu("avx2")
     program = build("run_input")
