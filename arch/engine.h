@@ -63,6 +63,9 @@ struct engine_host {
     /* The same for many whole blocks at once. None of them is empty. */
     void (*ran_blocks)(void *context, const struct flow_mark *marks, size_t count,
                        const struct flow_block *blocks);
+    /* Covers the start of every instruction that the engine comes to, and may cover more. It need
+     * not be repeated for the same code until `forget_entered` succeeds. */
+    void (*enter_code)(void *context, struct range code);
 };
 
 struct engine_request {
@@ -114,6 +117,9 @@ struct engine_ops {
     /* For changing them before the next run. Changing them back and forth costs nothing. */
     struct hooks *(*change_hooks)(struct engine *engine);
     void (*invalidate)(struct engine *engine, vaddr page);
+    /* Has `enter_code` start afresh. False if the engine declines, because that would cost too
+     * large a share of its time. */
+    bool (*forget_entered)(struct engine *engine);
     /* May be NULL. Called before mappings are removed or get another access. */
     void (*forget_mappings)(struct engine *engine, struct range range);
     /* May be NULL. What AGENT_COLLECT gave since the last call, once for each instruction that then

@@ -25,7 +25,7 @@ static unsigned count_cores(void)
 
 bool crew_init(struct crew *crew, struct recording *recording, unsigned size, struct error *err)
 {
-    *crew = (struct crew){.recording = recording};
+    *crew = (struct crew){.recording = recording, .code = code_cache_for(recording)};
     size_t wanted = min_u64(size ?: count_cores(), WORKERS_MAX);
     size_t known = KNOWN_SEGMENTS_MIN + 4 * wanted;
     crew->workers = calloc(wanted, sizeof *crew->workers);
@@ -46,6 +46,7 @@ void crew_deinit(struct crew *crew)
         crew_dismiss(crew, &crew->workers[i]);
     for (size_t i = 0; i < crew->known_count; i++)
         vec_deinit(&crew->known[i].facts.marks);
+    code_cache_deinit(&crew->code);
     free(crew->workers);
     free(crew->known);
     *crew = (struct crew){0};

@@ -1,6 +1,7 @@
 /* The worker processes of one recording, and what they have found out about its segments. */
 #pragma once
 
+#include "replay/code_cache.h"
 #include "replay/facts.h"
 #include "replay/protocol.h"
 
@@ -35,6 +36,7 @@ struct crew {
     /* Only recent segments, so that memory does not grow with the run. */
     size_t known_count;
     struct known_segment *known;
+    struct code_cache code;
 };
 
 /* `size` 0 means one worker for each core. They start when they are first needed. */

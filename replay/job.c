@@ -100,6 +100,8 @@ bool job_start(struct crew *crew, struct job *job, struct buffer *message, struc
     buffer_clear(message);
     buffer_put(message, &job->request, sizeof job->request);
     buffer_put(message, job->extra.data, job->extra.size);
+    if (job->with_code)
+        code_cache_get(&crew->code, job->request.process, job->request.segment, message);
     if (message->failed || message->size > MESSAGE_BYTES_MAX)
         return error_set(err, "the request is larger than %lu MB", MESSAGE_BYTES_MAX >> 20);
     /* If this fails, the worker has gone, and reading will tell why. */
@@ -136,6 +138,12 @@ bool job_receive(struct crew *crew, struct job *job, struct buffer *message, boo
     case MESSAGE_CHECKED:
         sound = crew_note_checked(crew, &job->request, buffer_span(message));
         take_facts(crew, job);
+        break;
+    case MESSAGE_CODE:
+        sound = needs_replay(job->type);
+        if (sound)
+            code_cache_put(&crew->code, job->request.process, job->request.segment,
+                           buffer_span(message));
         break;
     case MESSAGE_DONE:
         buffer_put(&job->answer, message->data, message->size);

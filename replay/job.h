@@ -8,6 +8,7 @@ struct job {
     enum message_type type;
     struct request request; /* `length` is filled in from what is known */
     struct span extra;
+    bool with_code;        /* the code that the segment runs follows `extra`, if it is known */
     struct worker *worker; /* set it to insist on one; afterwards, the one that did the job */
 
     enum job_state {

@@ -47,7 +47,7 @@ size_t memory_read(struct memory *memory, vaddr address, void *out, size_t size)
 MUST_CHECK bool memory_write(struct memory *memory, vaddr address, const void *bytes, size_t size);
 /* The content of a mapped page, in place or in `spare`, without loading it. */
 const uint8_t *memory_peek(struct memory *memory, vaddr page, uint8_t spare[PAGE_BYTES]);
-/* Everything but `ran`. */
+/* The part that concerns memory. */
 struct engine_host memory_engine_host(struct memory *memory);
 
 /* For the files below. */

@@ -15,6 +15,11 @@
 #define STEPS_PER_NS_MAX 32
 #define STEPS_ALLOWANCE (UINT64_C(1) << 29)
 
+static void host_enter_code(void *memory, struct range code)
+{
+    code_set_add(&CONTAINER_OF(memory, struct player, memory)->entered, code);
+}
+
 bool player_init(struct player *player, struct recording *recording, bool (*cancelled)(void),
                  struct error *err)
 {
@@ -31,6 +36,7 @@ bool player_init(struct player *player, struct recording *recording, bool (*canc
     player->unreproducible = register_mask_unreproducible(player->view.arch);
     struct engine_host host = memory_engine_host(&player->memory);
     player_host_flow(&host);
+    host.enter_code = host_enter_code;
     if (!engine_create(info->arch, &info->cpu, &host, &player->engine, err))
         return false;
     player->memory.engine = player->engine;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "model/target.h"
+#include "replay/code_set.h"
 #include "replay/facts.h"
 #include "replay/memory.h"
 
@@ -50,6 +51,7 @@ struct player {
     struct buffer log;
     uint64_t length; /* or LENGTH_UNKNOWN, until the end has been checked */
     time_mark_list marks;
+    struct code_set entered; /* since the check of this segment began, or an earlier one */
 
     struct progress at;
     thread_list threads; /* the current thread's registers are in the engine */

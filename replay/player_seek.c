@@ -81,6 +81,8 @@ static bool begin(struct player *player, struct error *err)
         if (!VEC_RESERVE(&player->marks, TIME_MARKS_MAX) ||
             !VEC_PUSH(&player->marks, (struct time_mark){0, resumed_ns}))
             return error_no_memory(err);
+        if (player->engine->ops->forget_entered(player->engine))
+            code_set_clear(&player->entered);
     }
     player->early_writes.count = 0;
     const struct snapshot_state *later = snapshot_state(player->next);

@@ -14,7 +14,7 @@ enum message_type {
     /* To a worker. Each request begins with struct request. */
     REQUEST_CHECK,
     REQUEST_SEEK,            /* to `from`; answered with a state */
-    REQUEST_SEARCH,          /* a motion follows; answered with a finding */
+    REQUEST_SEARCH,          /* a motion and any known code follow; answered with a finding */
     REQUEST_SCAN,            /* a scan follows */
     REQUEST_READ_MEMORY,     /* these work on the state that the worker is in */
     REQUEST_READ_STATE,      /* with the registers of `tid` */
@@ -29,6 +29,7 @@ enum message_type {
     MESSAGE_OPEN_PART,
     MESSAGE_OPEN_DEBUG_FILE,
     MESSAGE_CHECKED, /* steps, instructions and time marks */
+    MESSAGE_CODE,    /* the encoded code_set of the segment that has just been checked */
     MESSAGE_RECORDS, /* each is a step count and a span */
     /* One of these ends each request. */
     MESSAGE_DONE,

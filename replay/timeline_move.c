@@ -29,6 +29,7 @@ static bool next_search(void *context, struct job *job)
 
     job->type = REQUEST_SEARCH;
     job->extra = buffer_span(&journey->encoded);
+    job->with_code = !journey->motion->step_tid;
     job->request = timeline_request(timeline, segment);
     job->request.for_cursor = job->request.at_origin = !journey->started;
     job->request.reported = timeline->reported;

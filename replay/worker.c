@@ -11,6 +11,8 @@
 
 #define RECORD_BATCH_BYTES 65536
 #define CANCEL_POLL_NS (2 * NS_PER_MS)
+/* A segment with fewer steps is replayed sooner than its code is listed. */
+#define STEPS_PER_CODE_PAGE_MIN 1024
 
 /* There is one worker in a process, and its fault handler and visitors need to reach it too. */
 static struct {
@@ -84,6 +86,15 @@ bool worker_begin(struct task *task, struct error *err)
                        err);
 }
 
+static void report_code(const struct player *player)
+{
+    SCOPED(buffer_deinit) struct buffer code = {0};
+    if (player->length / STEPS_PER_CODE_PAGE_MIN >= player->entered.pages.count)
+        code_set_encode(&player->entered, &code);
+    if (code.size && !code.failed)
+        send_or_exit(MESSAGE_CODE, buffer_span(&code));
+}
+
 bool worker_complete_check(struct task *task, struct error *err)
 {
     struct player *player = task->player;
@@ -100,6 +111,7 @@ bool worker_complete_check(struct task *task, struct error *err)
     buffer_put_u64(&facts, player->length - player->at.kernel_steps);
     buffer_put(&facts, player->marks.items, player->marks.count * sizeof *player->marks.items);
     send_or_exit(MESSAGE_CHECKED, buffer_span(&facts));
+    report_code(player);
     return true;
 }
 

@@ -195,9 +195,12 @@ static bool log_may_stop(struct search *search)
     return false;
 }
 
-static bool point_may_stop(struct task *task, const struct point *point)
+/* `code` is NULL if it is not known. */
+static bool point_may_stop(struct task *task, const struct point *point, const code_ranges *code)
 {
     uint64_t segment = task->request.segment;
+    if (point->kind == POINT_BREAK && code && !code_ranges_contain(code, point->address))
+        return false;
     if (point->kind == POINT_WRITE)
         return !worker_leaves_alone(task, segment, range_at(point->address, point->size));
     return point->kind != POINT_BREAK || !range_size(point->follows_write) ||
@@ -206,14 +209,17 @@ static bool point_may_stop(struct task *task, const struct point *point)
            !worker_leaves_alone(task, segment - 1, point->follows_write);
 }
 
-/* False if the recording rules out a stop in this segment, which then needs no replay. */
+/* False if what is known rules out a stop in this segment, which then needs no replay. */
 static bool may_stop(struct search *search)
 {
     const struct motion *motion = search->motion;
     if (motion->step_tid)
         return true;
+    const struct cursor *rest = &search->task->extra;
+    SCOPED(vec_deinit) code_ranges code = {0};
+    bool knows_code = code_ranges_decode((struct span){rest->at, rest->left}, &code);
     for (size_t i = 0; i < motion->point_count; i++)
-        if (point_may_stop(search->task, &motion->points[i]))
+        if (point_may_stop(search->task, &motion->points[i], knows_code ? &code : NULL))
             return true;
     return log_may_stop(search);
 }

@@ -15,6 +15,7 @@ struct emulator {
 
     struct unicorn plain;
     struct unicorn watching;
+    vaddr entered[4096]; /* the ends of pieces of code that the host knows of, by a hash */
 
     /* The run under way. */
     struct unicorn *machine;

@@ -4,6 +4,8 @@
 
 #include <signal.h>
 
+#define ENTERED_BYTES 16
+
 /* There is one engine in a process, and its signal handler needs it. */
 static struct emulator the_emulator;
 
@@ -78,6 +80,21 @@ static bool passes_filter(struct emulator *emulator)
     return true;
 }
 
+static void note_entered(struct emulator *emulator, vaddr pc)
+{
+    struct range piece = range_at(pc - pc % ENTERED_BYTES, ENTERED_BYTES);
+    vaddr *known = &emulator->entered[pc / ENTERED_BYTES % COUNT_OF(emulator->entered)];
+    if (*known != piece.end)
+        emulator->host.enter_code(emulator->host.context, piece);
+    *known = piece.end;
+}
+
+static bool forget_entered(struct engine *engine)
+{
+    memset(emulator_of(engine)->entered, 0, sizeof emulator_of(engine)->entered);
+    return true;
+}
+
 static bool before_instruction(void *context, vaddr pc)
 {
     struct emulator *emulator = context;
@@ -91,6 +108,7 @@ static bool before_instruction(void *context, vaddr pc)
         return false;
     if (emulator->hooks.flow)
         add_to_range(emulator, pc, word);
+    note_entered(emulator, pc);
     emulator->latest_pc = pc;
     exit->executed++;
     return true;
@@ -136,6 +154,7 @@ static bool advance(struct emulator *emulator, bool past_hook, struct engine_exi
 {
     vaddr pc = exit->pc = emulator->registers->pc;
     uint32_t word;
+    note_entered(emulator, pc);
     if (!past_hook &&
         (hooks_break_at(&emulator->hooks, pc) || hooks_anchor_at(&emulator->hooks, pc))) {
         exit->reason = ENGINE_HOOK;
@@ -247,6 +266,7 @@ static const struct engine_ops operations = {
     .general = general,
     .change_hooks = change_hooks,
     .invalidate = invalidate,
+    .forget_entered = forget_entered,
     .forget_mappings = forget_mappings,
     .run = run,
     .finish_syscall = finish_instruction,

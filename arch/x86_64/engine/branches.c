@@ -91,7 +91,7 @@ static void link_to(struct unit *unit, uint8_t *field, vaddr target, enum entry_
     cache->exits.items[number].stub = stub;
 
     struct entry *entry = cache->pads[0] ? cache_find(cache, target, kind) : NULL;
-    if (entry)
+    if (entry && entry->open)
         cache_link(cache, number, entry);
     else
         emit_retarget(field, stub);

@@ -1,6 +1,5 @@
 #include "arch/x86_64/engine/cache.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -52,7 +51,8 @@ void cache_flush(struct cache *cache)
     map_deinit(&cache->pages);
     map_deinit(&cache->entries);
     map_deinit(&cache->buckets);
-    cache->allocated.count = cache->exits.count = cache->sites.count = cache->blocks.count = 0;
+    cache->allocated.count = cache->opened.count = cache->open_count = 0;
+    cache->exits.count = cache->sites.count = cache->blocks.count = 0;
     cache->hot.at = cache->start;
     cache->cold.at = cache->start + cache->half;
     cache->flushes++;
@@ -95,20 +95,74 @@ struct entry *cache_find(const struct cache *cache, vaddr pc, enum entry_kind ki
     return entry && entry->pc == pc ? entry : NULL;
 }
 
-/* Rebuilds the chain of jumps through a bucket, leaving out the pads that were dropped. */
-static void chain_pads(struct cache *cache, const struct entry *member)
+/* Makes the table, or the pad before it in the bucket, lead to `pad`, which may be NULL. */
+static void aim_at_pad(struct cache *cache, const struct entry *member, struct entry *before,
+                       const struct entry *pad)
 {
-    struct entry *first = map_get(&cache->buckets, bucket_key(member));
-    assert(first); /* `member` was put there */
-    const uint8_t *missed = cache->native->context->missed[member->kind];
-    for (struct entry *pad = first; pad; pad = pad->next_pad) {
-        while (pad->next_pad && pad->next_pad->dropped)
-            pad->next_pad = pad->next_pad->next_pad;
-        emit_retarget(pad->mismatch, pad->next_pad ? pad->next_pad->start : missed);
+    const uint8_t *target = pad ? pad->start : cache->native->context->missed[member->kind];
+    if (before)
+        emit_retarget(before->mismatch, target);
+    else
+        cache->pads[member->kind][member->pc % PAD_BUCKETS] = target;
+}
+
+static bool chain_pad(struct cache *cache, struct entry *pad)
+{
+    pad->next_pad = map_get(&cache->buckets, bucket_key(pad));
+    if (!map_put(&cache->buckets, bucket_key(pad), pad))
+        return false;
+    aim_at_pad(cache, pad, pad, pad->next_pad);
+    aim_at_pad(cache, pad, NULL, pad);
+    return true;
+}
+
+static void unchain_pad(struct cache *cache, struct entry *pad)
+{
+    struct entry *before = NULL;
+    for (struct entry *at = map_get(&cache->buckets, bucket_key(pad)); at && at != pad;
+         at = at->next_pad)
+        before = at;
+    aim_at_pad(cache, pad, before, pad->next_pad);
+    if (before) {
+        before->next_pad = pad->next_pad;
+        return;
     }
-    if (first->dropped)
-        first = first->next_pad;
-    cache->pads[member->kind][member->pc % PAD_BUCKETS] = first ? first->start : missed;
+    /* With the key gone, there is room to put it back. */
+    map_remove(&cache->buckets, bucket_key(pad));
+    if (pad->next_pad)
+        (void)!map_put(&cache->buckets, bucket_key(pad), pad->next_pad);
+}
+
+bool cache_open(struct cache *cache, struct entry *entry)
+{
+    if (entry->open)
+        return true;
+    if (!VEC_PUSH(&cache->opened, entry) || (entry->mismatch && !chain_pad(cache, entry)))
+        return false;
+    entry->open = true;
+    cache->open_count++;
+    const struct engine_host *host = cache->native->host;
+    host->enter_code(host->context, (struct range){entry->pc, entry->last_pc + 1});
+    return true;
+}
+
+static void close_entry(struct cache *cache, struct entry *entry)
+{
+    if (!entry->open)
+        return;
+    entry->open = false;
+    cache->open_count--;
+    for (uint32_t link = entry->first_link; link; link = cache->exits.items[link].next_link)
+        emit_retarget(cache->exits.items[link].field, cache->exits.items[link].stub);
+    entry->first_link = 0;
+    if (entry->mismatch)
+        unchain_pad(cache, entry);
+}
+
+void cache_close_all(struct cache *cache)
+{
+    while (cache->opened.count)
+        close_entry(cache, cache->opened.items[--cache->opened.count]);
 }
 
 static void drop_entry(struct cache *cache, struct entry *entry)
@@ -117,10 +171,7 @@ static void drop_entry(struct cache *cache, struct entry *entry)
         return;
     entry->dropped = true;
     map_remove(&cache->entries, entry_key(entry->pc, entry->kind));
-    for (uint32_t link = entry->first_link; link; link = cache->exits.items[link].next_link)
-        emit_retarget(cache->exits.items[link].field, cache->exits.items[link].stub);
-    if (entry->mismatch)
-        chain_pads(cache, entry);
+    close_entry(cache, entry);
 }
 
 struct entry *cache_add(struct cache *cache, const struct entry *entry)
@@ -135,15 +186,7 @@ struct entry *cache_add(struct cache *cache, const struct entry *entry)
         return NULL;
     }
     *added = *entry;
-    if (!map_put(&cache->entries, entry_key(added->pc, added->kind), added))
-        return NULL;
-    if (added->mismatch) {
-        added->next_pad = map_get(&cache->buckets, bucket_key(added));
-        if (!map_put(&cache->buckets, bucket_key(added), added))
-            return NULL;
-        chain_pads(cache, added);
-    }
-    return added;
+    return map_put(&cache->entries, entry_key(added->pc, added->kind), added) ? added : NULL;
 }
 
 bool cache_depend(struct cache *cache, struct entry *unit, vaddr page)

@@ -1,6 +1,9 @@
 /*
  * A store of translated code: how it is entered, how its pieces are linked, and how they are
  * dropped. A unit is a run of instructions that was translated in one go.
+ *
+ * No link or table leads to an entry until it is opened. So the engine learns which code runs, and
+ * the code itself pays nothing for that.
  */
 #pragma once
 
@@ -27,7 +30,9 @@ enum entry_kind {
 
 struct entry {
     vaddr pc;
+    vaddr last_pc; /* of the unit */
     enum entry_kind kind;
+    bool open;
     bool dropped;
     uint8_t *start;
     uint8_t *body;     /* after the prologue */
@@ -85,6 +90,8 @@ struct cache {
     struct map buckets;
     struct map pages;
     VEC(struct entry *) allocated;
+    VEC(struct entry *) opened; /* since all were closed; some may have been dropped */
+    size_t open_count;
     VEC(struct exit) exits;
     VEC(struct site) sites;
     VEC(struct flow_block) blocks;
@@ -105,6 +112,11 @@ struct entry *cache_find(const struct cache *cache, vaddr pc, enum entry_kind ki
 struct entry *cache_add(struct cache *cache, const struct entry *entry);
 /* Has the entries of a unit dropped along with a page. */
 MUST_CHECK bool cache_depend(struct cache *cache, struct entry *unit, vaddr page);
+/* Lets the entry be reached, and tells the host. False if memory runs out. */
+MUST_CHECK bool cache_open(struct cache *cache, struct entry *entry);
+/* Undoes all links, and keeps the translations. */
+void cache_close_all(struct cache *cache);
+/* The entry must be open. */
 void cache_link(struct cache *cache, uint32_t exit, struct entry *entry);
 void cache_drop_page(struct cache *cache, vaddr page);
 

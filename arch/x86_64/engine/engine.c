@@ -6,6 +6,8 @@
 
 #define STEP_CODE_BYTES (UINT64_C(16) << 20)
 #define FLOW_MARK_BYTES ((FLOW_BUDGET_MAX + BUDGET_SLACK + 1) * sizeof(struct flow_mark))
+/* Opening an entry anew takes about a hundredth of the time of this many instructions. */
+#define INSTRUCTIONS_PER_OPENING 200000
 
 static void get_registers(struct engine *engine, struct registers *out)
 {
@@ -43,6 +45,18 @@ static void invalidate(struct engine *engine, vaddr page)
 {
     cache_drop_page(&translator_of(engine)->plain.cache, page);
     cache_drop_page(&translator_of(engine)->instrumented.cache, page);
+}
+
+static bool forget_entered(struct engine *engine)
+{
+    struct translator *translator = translator_of(engine);
+    size_t open = translator->plain.cache.open_count + translator->instrumented.cache.open_count;
+    if (translator->since_closed / INSTRUCTIONS_PER_OPENING < open)
+        return false;
+    translator->since_closed = 0;
+    cache_close_all(&translator->plain.cache);
+    cache_close_all(&translator->instrumented.cache);
+    return true;
 }
 
 static struct collection take_collected(struct engine *engine)
@@ -126,6 +140,7 @@ static const struct engine_ops operations = {
     .general = general,
     .change_hooks = change_hooks,
     .invalidate = invalidate,
+    .forget_entered = forget_entered,
     .take_collected = take_collected,
     .adopt_undefined = dead_flags_adopt,
     .run = run,

@@ -211,7 +211,10 @@ static struct entry *find_entry(struct translator *translator, struct cache *cac
                                 enum entry_kind kind)
 {
     vaddr pc = translator->registers->rip;
-    return cache_find(cache, pc, kind) ?: translate_unit(cache, &translator->hooks, pc, kind);
+    struct entry *entry = cache_find(cache, pc, kind);
+    if (!entry)
+        return translate_unit(cache, &translator->hooks, pc, kind);
+    return cache_open(cache, entry) ? entry : NULL;
 }
 
 bool run_fast(struct translator *translator, uint64_t limit, bool past_hook, vaddr fault_pc,
@@ -228,6 +231,7 @@ bool run_fast(struct translator *translator, uint64_t limit, bool past_hook, vad
                         out, err))
             return false;
         translator->since_change += out->executed;
+        translator->since_closed += out->executed;
         out->executed = executed += out->executed;
         out->expired |= executed >= budget;
         if (!out->has_link || out->expired)

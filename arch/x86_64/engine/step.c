@@ -168,6 +168,7 @@ bool step_once(struct translator *translator, vaddr fault_pc, struct engine_exit
     const struct instruction *instruction = &step->instruction;
     exit->reason = ENGINE_LIMIT;
     exit->pc = instruction->pc;
+    translator->host.enter_code(translator->host.context, range_at(instruction->pc, 1));
 
     switch (instruction->class) {
     case CLASS_SYSCALL:

@@ -151,7 +151,8 @@ static bool claim_call(struct unit *unit, struct source *source, vaddr pc)
     return true;
 }
 
-static void emit_run(struct unit *unit, struct source *source, vaddr pc, bool past_hook)
+/* Returns an address that no instruction of the unit starts after. */
+static vaddr emit_run(struct unit *unit, struct source *source, vaddr pc, bool past_hook)
 {
     for (size_t count = 0; count < UNIT_INSTRUCTIONS_MAX && cache_has_room(unit->cache);
          count++, past_hook = false) {
@@ -162,11 +163,11 @@ static void emit_run(struct unit *unit, struct source *source, vaddr pc, bool pa
         guard_up_to(unit, source, instruction_end(&instruction));
 
         if (is_call(&instruction) && !claim_call(unit, source, pc))
-            return;
+            return pc;
         if (!emit_hooks(unit, source, &instruction, past_hook)) {
             unit_close_block(unit);
             unit_emit_exit(unit, unit->code, pc, EXIT_SLOW);
-            return;
+            return pc;
         }
         emit_instruction(unit, &instruction);
         pc = instruction_end(&instruction);
@@ -174,9 +175,10 @@ static void emit_run(struct unit *unit, struct source *source, vaddr pc, bool pa
         if (is_call(&instruction))
             branches_emit_entry(unit, pc, ENTRY_RETURN_PAD);
         else if (!falls_through(&instruction))
-            return;
+            return instruction.pc;
     }
     branches_emit_continuation(unit, pc);
+    return pc;
 }
 
 static struct unit unit_in(struct cache *cache, const struct hooks *hooks)
@@ -200,7 +202,11 @@ struct entry *translate_unit(struct cache *cache, const struct hooks *hooks, vad
     if (!first)
         return NULL;
     guard_up_to(&unit, &source, pc + 1);
-    emit_run(&unit, &source, pc, kind == ENTRY_PAST_HOOK);
+    vaddr last_pc = emit_run(&unit, &source, pc, kind == ENTRY_PAST_HOOK);
+    for (struct entry *entry = unit.entries; entry; entry = entry->next_in_unit) {
+        entry->last_pc = last_pc;
+        unit.out_of_memory |= !entry->dropped && !cache_open(cache, entry);
+    }
 
     for (size_t i = 0; i < source.page_count; i++)
         if (!cache_depend(cache, unit.entries, page_floor(source.start) + i * PAGE_BYTES))

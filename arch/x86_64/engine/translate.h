@@ -8,7 +8,7 @@
 /* The most instructions that can run after the budget is spent. */
 #define BUDGET_SLACK (UNCHECKED_WINDOW + 2 * UNIT_INSTRUCTIONS_MAX)
 
-/* Translates from `pc` on. May flush the cache. NULL if memory runs out. */
+/* Translates from `pc` on. May flush the cache. The entries are open. NULL if memory runs out. */
 struct entry *translate_unit(struct cache *cache, const struct hooks *hooks, vaddr pc,
                              enum entry_kind kind);
 

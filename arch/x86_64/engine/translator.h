@@ -28,6 +28,7 @@ struct translator {
     struct collected collection[4096];
     uint64_t since_change;  /* instructions, since the watches last changed */
     unsigned quick_changes; /* in a row */
+    uint64_t since_closed;  /* instructions, since all entries were closed */
 
     struct cache step_cache;
     struct map steps; /* by pc */
