@@ -39,6 +39,7 @@ void page_watch_deinit(struct page_watch *watch)
     vec_deinit(&watch->tracked);
     vec_deinit(&watch->hashed);
     page_hashes_deinit(&watch->hashes);
+    hot_pages_deinit(&watch->hot);
 }
 
 bool page_watch_add(struct page_watch *watch, struct range range, bool shared)
@@ -66,14 +67,17 @@ bool page_watch_inherit(struct page_watch *watch, const struct page_watch *paren
     return page_hashes_copy(&watch->hashes, &parent->hashes);
 }
 
-static enum page_query query_for(const struct page_watch *watch, const struct mapping *entry)
+static bool collect_tracked(struct page_watch *watch, const struct mapping *entry,
+                            struct page_set *out, struct error *err)
 {
     if (watch->tracker == DIRTY_SOFT)
-        return PAGES_SOFT_DIRTY;
+        return pagemap_find(&watch->pagemap, PAGES_SOFT_DIRTY, entry->range, out, err);
     if (!entry->shared)
-        return PAGES_PRIVATE_WRITTEN;
-    return range_size(entry->range) <= SHARED_PROTECT_ALL_BYTES ? PAGES_WRITTEN
-                                                                : PAGES_RESIDENT_WRITTEN;
+        return hot_pages_collect(&watch->hot, &watch->pagemap, entry->range, out, err);
+    enum page_query query = range_size(entry->range) <= SHARED_PROTECT_ALL_BYTES
+                                ? PAGES_WRITTEN
+                                : PAGES_RESIDENT_WRITTEN;
+    return pagemap_find(&watch->pagemap, query, entry->range, out, err);
 }
 
 static bool collect_hashed(struct page_watch *watch, const struct tracee_memory *memory,
@@ -100,9 +104,10 @@ static bool collect_hashed(struct page_watch *watch, const struct tracee_memory 
 bool page_watch_collect(struct page_watch *watch, const struct tracee_memory *memory,
                         bool shared_only, struct page_set *out, struct error *err)
 {
+    if (!shared_only)
+        hot_pages_begin_round(&watch->hot);
     VEC_EACH (entry, &watch->tracked) {
-        if ((entry->shared || !shared_only) &&
-            !pagemap_find(&watch->pagemap, query_for(watch, entry), entry->range, out, err))
+        if ((entry->shared || !shared_only) && !collect_tracked(watch, entry, out, err))
             return false;
     }
     VEC_EACH (entry, &watch->hashed) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "record/dirty_tracker.h"
+#include "record/memory/hot_pages.h"
 #include "record/memory/page_hashes.h"
 #include "record/memory/pagemap.h"
 
@@ -15,6 +16,7 @@ struct page_watch {
     mapping_list tracked; /* only `range` and `shared` count in these two */
     mapping_list hashed;
     struct page_hashes hashes;
+    struct hot_pages hot;
 };
 
 /* With `thread` NULL, watches our own memory. Needs page_watch_deinit even after a failure. */
@@ -31,6 +33,6 @@ MUST_CHECK bool page_watch_remove(struct page_watch *watch, struct range range);
 /* Watches the copies of what `parent` watches, which has just been collected. */
 MUST_CHECK bool page_watch_inherit(struct page_watch *watch, const struct page_watch *parent);
 
-/* Adds the pages written since they were last collected to `out`. */
+/* Adds the pages written since they were last collected to `out`, and perhaps some hot ones. */
 MUST_CHECK bool page_watch_collect(struct page_watch *watch, const struct tracee_memory *memory,
                                    bool shared_only, struct page_set *out, struct error *err);

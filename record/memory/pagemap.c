@@ -49,6 +49,9 @@ enum {
 static const struct scan_request requests[] = {
     [PAGES_PRIVATE] = {.inverted = IS_FILE, .all_of = IS_FILE, .any_of = EXISTS},
     [PAGES_RESIDENT] = {.any_of = EXISTS},
+    [PAGES_PRIVATE_UNPROTECTED] = {.inverted = IS_FILE,
+                                   .all_of = IS_WRITTEN | IS_FILE,
+                                   .any_of = EXISTS},
     [PAGES_PRIVATE_WRITTEN] = {.flags = SCAN_PROTECT,
                                .inverted = IS_FILE,
                                .all_of = IS_WRITTEN | IS_FILE,
@@ -157,7 +160,7 @@ static bool find_occupied(const struct pagemap *pagemap, struct range range, ran
 bool pagemap_find(const struct pagemap *pagemap, enum page_query query, struct range range,
                   struct page_set *out, struct error *err)
 {
-    if (query >= PAGES_PRIVATE_WRITTEN || (pagemap->can_scan && query != PAGES_SOFT_DIRTY))
+    if (query >= PAGES_PRIVATE_UNPROTECTED || (pagemap->can_scan && query != PAGES_SOFT_DIRTY))
         return scan(pagemap, query, range, out, err);
 
     SCOPED(vec_deinit) range_list occupied = {0};

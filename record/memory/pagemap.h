@@ -11,7 +11,8 @@ enum page_query {
     PAGES_PRIVATE,
     PAGES_SOFT_DIRTY, /* those of PAGES_PRIVATE with the soft-dirty bit */
     PAGES_RESIDENT,   /* of any mapping: those in its page tables */
-    /* The rest need userfaultfd, and protect again what they report. */
+    /* The rest need userfaultfd. All but the first protect again what they report. */
+    PAGES_PRIVATE_UNPROTECTED,
     PAGES_PRIVATE_WRITTEN,
     PAGES_RESIDENT_WRITTEN,
     /* Also those that were evicted since, at the price of page tables for the whole range. */
