@@ -17,6 +17,11 @@ void *arena_create(size_t size)
     return arena;
 }
 
+void arena_prepare(void *part, size_t size)
+{
+    madvise(part, size, MADV_POPULATE_WRITE);
+}
+
 void arena_destroy(void *arena, size_t size)
 {
     if (arena)

@@ -6,5 +6,7 @@
 
 /* Zeros, or NULL. */
 void *arena_create(size_t size);
+/* Takes the memory now, where the kernel can. Others may be using the part meanwhile. */
+void arena_prepare(void *part, size_t size);
 /* Accepts NULL. */
 void arena_destroy(void *arena, size_t size);

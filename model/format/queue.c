@@ -11,6 +11,8 @@
 
 #define BATCH_BYTES ((size_t)1 << 20)
 #define BATCH_COUNT 96
+/* A backlog beyond this marks a program whose snapshots are large, and may be growing. */
+#define LARGE_BACKLOG 4
 
 struct batch {
     uint8_t *room;     /* BATCH_BYTES of the arena */
@@ -29,8 +31,10 @@ struct queue {
     pthread_cond_t changed;
     struct batch *first_waiting;
     struct batch *last_waiting;
-    struct batch
-        *spare; /* a stack, so that few buffers are ever touched while there is no backlog */
+    /* A stack, so that few buffers are ever touched while there is no backlog. */
+    struct batch *spare;
+    size_t used;     /* so many batches were ever taken: the first ones */
+    size_t prepared; /* the consumer's alone */
     bool closing;
     atomic_bool failed;
     struct error failure; /* never changes once `failed` is set */
@@ -56,12 +60,26 @@ bool queue_ok(struct queue *queue, struct error *err)
     return false;
 }
 
+/* In a VM, fresh memory can take several times as long to fill, and the program would wait. */
+static bool prepare_batch(struct queue *queue)
+{
+    queue->prepared = max_u64(queue->prepared, queue->used);
+    if (queue->used <= LARGE_BACKLOG || queue->prepared >= min_u64(3 * queue->used, BATCH_COUNT))
+        return false;
+    pthread_mutex_unlock(&queue->lock);
+    arena_prepare(queue->batches[queue->prepared++].room, BATCH_BYTES);
+    pthread_mutex_lock(&queue->lock);
+    return true;
+}
+
 /* NULL once the queue is closing and empty. */
 static struct batch *take_waiting(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    while (!queue->first_waiting && !queue->closing)
-        pthread_cond_wait(&queue->changed, &queue->lock);
+    while (!queue->first_waiting && !queue->closing) {
+        if (!prepare_batch(queue))
+            pthread_cond_wait(&queue->changed, &queue->lock);
+    }
     struct batch *batch = queue->first_waiting;
     if (batch)
         queue->first_waiting = batch->next;
@@ -87,6 +105,7 @@ static struct batch *take_spare(struct queue *queue)
         pthread_cond_wait(&queue->changed, &queue->lock);
     struct batch *batch = queue->spare;
     queue->spare = batch->next;
+    queue->used = max_u64(queue->used, (size_t)(batch - queue->batches) + 1);
     pthread_mutex_unlock(&queue->lock);
     return batch;
 }
