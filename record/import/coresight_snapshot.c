@@ -281,8 +281,11 @@ static bool add_unit(struct snapshot_folder *folder, const char *core_name, cons
     const struct ini_file *core = NULL;
     const struct ini_file *unit = NULL;
     const char *type;
-    if (!find_device(folder, unit_name, &unit, err) ||
-        !ini_require(unit, "device", "type", &type, err))
+    if (!find_device(folder, unit_name, &unit, err)) {
+        trace_source_warn(source, "%s, so it is left out", err->message);
+        return true;
+    }
+    if (!ini_require(unit, "device", "type", &type, err))
         return false;
     bool *taken = &folder->taken[unit - folder->devices.items];
     if (*taken)

@@ -106,6 +106,11 @@ static char *read_line(char *out, int room, void *context)
     for (char *hash = out; (hash = strchr(hash, '#')); hash++)
         if (hash > out && isspace((uint8_t)hash[-1]))
             *hash = ';';
+    /* It would end a key at a colon too, and Arm's tools write `TRCIDR0(id:0x78)=`. */
+    const char *equals = strchr(out, '=');
+    for (char *at = strchr(out, '('); at && equals && at < equals; at++)
+        if (*at == ':')
+            *at = ' ';
     return out;
 }
 

@@ -112,7 +112,9 @@ def test_ete_has_its_instructions_and_cycle_counts():
     lambda text: text.replace(b"/", b"\\"),
     lambda text: b"; a comment\n" + text.replace(b"\n", b"  \n\t").replace(b"=", b" = "),
     lambda text: text.replace(b"\n", b" # why\n"),
-], ids="crlf cr bom utf16 upper lower backslash spaces comments".split())
+    lambda text: re.sub(rb"(?m)^(TRC\w+).*?=", rb"\1(id:0x78,size:32)=", text),
+    lambda text: text.replace(b"[core_trace_sources]", b"[core_trace_sources]\ncpu_9=ETM_9"),
+], ids="crlf cr bom utf16 upper lower backslash spaces comments register-ids absent-unit".split())
 def test_ini_files_may_be_saved_in_any_common_way(change):
     folder = copy_of("ete-cycle-counts")
     for path in folder.glob("*.ini"):
