@@ -12,10 +12,11 @@ import tempfile
 import probes
 import queries
 import throughput
+import traces
 import waits
 from workloads import Workloads
 
-ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS, **probes.ROWS}
+ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS, **probes.ROWS, **traces.ROWS}
 PR_SET_CHILD_SUBREAPER = 36
 TABLE_LINE = "{:<17} {:<33} {:>15}  {:<18} {}"
 
