@@ -60,6 +60,8 @@ struct trace_client {
     void *context;
     /* The client changes this whenever read_code would answer differently. */
     uint64_t code_version;
+    /* NULL unless the recorder's stub may have run. It has, and the items just before are wrong. */
+    void (*stub_ran)(void *context);
 };
 
 /* Whether this build and machine can decode the protocol. Call it before the others. */
@@ -86,16 +88,17 @@ void trace_count_packets(const struct trace_format *format, const struct trace_p
 
 /*
  * Checks a known path against one thread's trace: the caller says what kind of branch is next, and
- * the trace says what it did.
+ * the trace says what it did. What the recorder's stub did is passed over.
  */
 struct trace_follower {
     const struct trace_follower_ops *ops;
     uint64_t ticks;  /* the time of the latest answer, or 0 */
     uint64_t cycles; /* those that the caller has not taken yet */
-    /* The caller sets the rest, which only CoreSight needs: the code as it is now, */
+    /* The caller sets the rest: the code as it is now, or a little later, */
     size_t (*read_code)(void *context, vaddr address, void *out, size_t size);
     void *context;
-    vaddr branch_end; /* and where the branch in question ends, or 0 if none is expected */
+    /* and before each operation the instructions in question; NULL asks if any branch is left. */
+    const struct flow_item *range;
 };
 
 enum trace_answer {
@@ -111,6 +114,8 @@ struct trace_follower_ops {
     void (*destroy)(struct trace_follower *follower);
     /* *target is set for TRACE_TARGET. */
     enum trace_answer (*branch)(struct trace_follower *follower, bool conditional, vaddr *target);
+    /* May be NULL. For a range that ends in no branch, or in a direct one that is always taken. */
+    void (*pass)(struct trace_follower *follower);
     /* These two only bring the time up to date: the thread enters the kernel, or runs again. */
     void (*leave)(struct trace_follower *follower);
     void (*resume)(struct trace_follower *follower);
@@ -120,3 +125,9 @@ struct trace_follower_ops {
  * compressed. */
 MUST_CHECK bool trace_follower_create(const struct trace_format *format, struct span packets,
                                       size_t begin, struct trace_follower **out, struct error *err);
+
+/* Whether a follower can tell the branches of the recorder's stub from the program's. */
+static inline bool trace_passes_over_stub(enum trace_protocol protocol)
+{
+    return protocol == TRACE_PT;
+}

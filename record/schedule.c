@@ -79,6 +79,7 @@ bool schedule_end_turn(struct process *process, struct error *err)
         process->holder->state = THREAD_WAITING;
     process->holder = NULL;
     process->paused = true;
+    process_capture_rest(process->capture);
     return address_space_pause(process->space, err);
 }
 

@@ -90,8 +90,8 @@ static bool map_stub(struct thread *thread, bool *mapped, struct error *err)
 
 bool stub_install(struct thread *thread, struct error *err)
 {
-    /* Its branches would be in a hardware trace, but not in the replay. */
-    if (thread->process->tracer->options->trace || stub_code_image().size == 0)
+    const struct trace_unit *trace = thread->process->tracer->options->trace;
+    if ((trace && !trace_passes_over_stub(trace->format.protocol)) || stub_code_image().size == 0)
         return true;
     struct process *process = thread->process;
     bool mapped;

@@ -1,7 +1,9 @@
 #include "arch/aarch64/etm_decoder.h"
 
+#include "arch/aarch64/instructions.h"
 #include "model/library.h"
 #include "model/scope.h"
+#include "model/vec.h"
 
 #include <opencsd/c_api/opencsd_c_api.h>
 #include <string.h>
@@ -12,6 +14,9 @@
 /* Linux at EL2 writes the thread's id to CONTEXTIDR_EL2, which is traced in place of the VMID. */
 #define CONFIGR_VMID_IS_CONTEXT (1u << 15)
 #define FEED_BYTES 65536
+#define PARSE_BYTES 1024
+#define RET 0xd65f03c0
+#define BRANCH_IF_EQUAL 0x54000000
 
 static struct {
     LIBRARY_MEMBER(ocsd_create_dcd_tree);
@@ -97,10 +102,53 @@ static enum flow_ending ending_of(const ocsd_generic_trace_elem *element)
     return links ? FLOW_ENDS_INDIRECT_CALL : FLOW_ENDS_RETURN;
 }
 
+/* OpenCSD 1.3 would walk on past the branches of Armv9.5 and 9.6, so it is shown older ones that
+ * lead to the same place. */
+static uint32_t older_equivalent(uint32_t word)
+{
+    bool returns = (word & 0xffc0001f) == 0x5500001f || /* retaasppc, retabsppc */
+                   (word & 0xfffffbe0) == 0xd65f0be0;   /* the same with a register */
+    bool compares = (word & 0x7e000000) == 0x74000000;  /* cb<cc>, cbb<cc>, cbh<cc> */
+    if (!compares)
+        return returns ? RET : word;
+    uint32_t offset = a64_field(word, 5, 9) - (a64_field(word, 13, 1) << 9);
+    return BRANCH_IF_EQUAL | a64_field(offset, 0, 19) << 5;
+}
+
+static uint32_t read_code(const void *context, ocsd_vaddr_t address,
+                          UNUSED ocsd_mem_space_acc_t space, uint32_t size, uint8_t *out)
+{
+    const struct decoding *decoding = context;
+    size_t got = decoding->client->read_code(decoding->client->context, address, out, size);
+    for (size_t at = -address % A64_BYTES; at + A64_BYTES <= got; at += A64_BYTES) {
+        uint32_t word;
+        memcpy(&word, out + at, sizeof word);
+        word = older_equivalent(word);
+        memcpy(out + at, &word, sizeof word);
+    }
+    return (uint32_t)got;
+}
+
+/* On its way to the address of an exception, OpenCSD stops at no branch. */
+static bool overruns_branch(const struct decoding *decoding, const ocsd_generic_trace_elem *range)
+{
+    uint32_t word;
+    for (vaddr at = range->st_addr; at < range->en_addr; at += A64_BYTES)
+        if (read_code(decoding, at, OCSD_MEM_SPACE_ANY, sizeof word, (uint8_t *)&word) ==
+                sizeof word &&
+            a64_ending(word) != FLOW_ENDS_PLAIN && !a64_is_svc(word))
+            return true;
+    return false;
+}
+
 static void take_range(struct decoding *decoding, const ocsd_generic_trace_elem *element)
 {
     if (element->isa != ocsd_isa_aarch64) {
         emit_gap(decoding, GAP_UNSUPPORTED, element->st_addr);
+        return;
+    }
+    if (element->last_i_type == OCSD_INSTR_OTHER && overruns_branch(decoding, element)) {
+        emit_gap(decoding, GAP_WRONG_CODE, element->st_addr);
         return;
     }
     release_range(decoding);
@@ -187,13 +235,6 @@ static ocsd_datapath_resp_t take_element(const void *context, UNUSED ocsd_trc_in
     if (element->has_cc)
         emit(decoding, (struct flow_item){.kind = FLOW_CYCLES, .count = element->cycle_count});
     return OCSD_RESP_CONT;
-}
-
-static uint32_t read_code(const void *context, ocsd_vaddr_t address,
-                          UNUSED ocsd_mem_space_acc_t space, uint32_t size, uint8_t *out)
-{
-    const struct trace_client *client = ((const struct decoding *)context)->client;
-    return (uint32_t)client->read_code(client->context, address, out, size);
 }
 
 static void tree_destroy(dcd_tree_handle_t *tree)
@@ -290,44 +331,119 @@ bool etm_decode(const struct trace_format *format, const struct trace_part *part
     return true;
 }
 
+/* The caller destroys *tree even on failure. */
+static bool start_parsing(const struct trace_format *format, FnDefPktDataIn take, void *context,
+                          dcd_tree_handle_t *tree)
+{
+    uint8_t id;
+    *tree = opencsd.ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+    return *tree && add_decoder(*tree, format, OCSD_CREATE_FLG_PACKET_PROC, &id) &&
+           !opencsd.ocsd_dt_attach_packet_callback(*tree, id, OCSD_C_API_CB_PKT_SINK, take,
+                                                   context);
+}
+
 struct etm_stream {
-    struct decoding decoding;
     dcd_tree_handle_t tree;
     struct span packets;
     size_t at;
+    VEC(struct etm_element) parsed;
+    size_t taken;
+    enum etm_element_kind next_address; /* an exception's comes in a packet of its own */
+    bool failed;
 };
 
+static void put_element(struct etm_stream *stream, enum etm_element_kind kind, uint64_t value)
+{
+    stream->failed |= !VEC_PUSH(&stream->parsed, (struct etm_element){kind, value});
+}
+
+static ocsd_datapath_resp_t parse_packet(const void *context, ocsd_datapath_op_t operation,
+                                         UNUSED ocsd_trc_index_t index, const void *parsed)
+{
+    struct etm_stream *stream = (struct etm_stream *)context;
+    const ocsd_etmv4_i_pkt *packet = parsed;
+    if (operation != OCSD_OP_DATA)
+        return OCSD_RESP_CONT;
+    switch ((unsigned)packet->type) {
+    case ETM4_PKT_I_ATOM_F6 ... ETM4_PKT_I_ATOM_F3:
+        for (unsigned i = 0; i < packet->atom.num; i++)
+            put_element(stream, ETM_ATOM, packet->atom.En_bits >> i & 1);
+        break;
+    case ETM4_PKT_I_ADDR_CTXT_L_32IS0 ... ETM4_PKT_I_ADDR_CTXT_L_64IS1:
+    case ETM4_PKT_I_ADDR_MATCH ... ETM4_PKT_I_ADDR_L_64IS1:
+        put_element(stream, stream->next_address, packet->v_addr.val);
+        stream->next_address = ETM_ADDRESS;
+        break;
+    case ETM4_PKT_I_EXCEPT:
+        stream->next_address =
+            packet->exception_info.exceptionType == EXCEPTION_CALL ? ETM_SYSCALL : ETM_EXCEPTION;
+        break;
+    case ETM4_PKT_I_TRACE_ON:
+        put_element(stream, ETM_RESTART, 0);
+        break;
+    case ETM4_PKT_I_TIMESTAMP:
+        put_element(stream, ETM_TIME, packet->ts.timestamp);
+        break;
+    case ETM4_PKT_I_CCNT_F2 ... ETM4_PKT_I_CCNT_F3:
+        put_element(stream, ETM_CYCLES, packet->cycle_count);
+        break;
+    case ETM4_PKT_I_ASYNC:
+    case ETM4_PKT_I_TRACE_INFO:
+    case ETM4_PKT_I_EXCEPT_RTN:
+    case ETM4_PKT_I_COMMIT:
+    case ETM4_PKT_I_IGNORE:
+    case ETM4_PKT_I_EVENT:
+    case ETM4_PKT_I_CTXT:
+    case ETE_PKT_I_TS_MARKER:
+        break;
+    default:
+        put_element(stream, ETM_LOSS, 0);
+    }
+    return OCSD_RESP_CONT;
+}
+
 bool etm_stream_open(const struct trace_format *format, struct span packets,
-                     struct trace_client *client, struct etm_stream **out, struct error *err)
+                     struct etm_stream **out, struct error *err)
 {
     SCOPED(etm_stream_close) struct etm_stream *stream = malloc(sizeof *stream);
     if (!stream)
         return error_no_memory(err);
-    *stream =
-        (struct etm_stream){.decoding = {.format = format, .client = client}, .packets = packets};
-    if (!etm_load(err) || !start_decoding(&stream->decoding, &stream->tree, err))
+    *stream = (struct etm_stream){.packets = packets, .next_address = ETM_ADDRESS};
+    if (!etm_load(err))
         return false;
+    if (!start_parsing(format, parse_packet, stream, &stream->tree))
+        return error_set(err, "OpenCSD refuses a trace unit with TRCCONFIGR %#x and TRCIDR0 %#x",
+                         format->etm.configr, format->etm.idr[0]);
     *out = TAKE(stream);
     return true;
 }
 
 void etm_stream_close(struct etm_stream **stream)
 {
-    if (*stream)
-        tree_destroy(&(*stream)->tree);
+    if (!*stream)
+        return;
+    tree_destroy(&(*stream)->tree);
+    vec_deinit(&(*stream)->parsed);
     free(TAKE(*stream));
 }
 
-bool etm_stream_advance(struct etm_stream *stream)
+const struct etm_element *etm_stream_peek(struct etm_stream *stream)
 {
-    if (stream->at > stream->packets.size || stream->decoding.stopped)
-        return false;
-    size_t at = stream->at++;
-    if (at < stream->packets.size)
-        decode_bytes(&stream->decoding, stream->tree, stream->packets, at, at + 1);
-    else
-        finish_decoding(&stream->decoding, stream->tree);
-    return true;
+    static const struct etm_element loss = {ETM_LOSS, 0};
+    while (stream->taken >= stream->parsed.count && stream->at < stream->packets.size) {
+        stream->taken = stream->parsed.count = 0;
+        if (!feed(stream->tree, stream->packets, &stream->at,
+                  min_u64(stream->at + PARSE_BYTES, stream->packets.size)))
+            put_element(stream, ETM_LOSS, 0);
+    }
+    if (stream->failed)
+        return &loss;
+    return stream->taken < stream->parsed.count ? &stream->parsed.items[stream->taken] : NULL;
+}
+
+void etm_stream_take(struct etm_stream *stream)
+{
+    stream->taken++;
 }
 
 static ocsd_datapath_resp_t count_packet(const void *context, ocsd_datapath_op_t operation,
@@ -347,12 +463,8 @@ static ocsd_datapath_resp_t count_packet(const void *context, ocsd_datapath_op_t
 void etm_count_packets(const struct trace_format *format, const struct trace_part *part,
                        struct packet_counts *counts)
 {
-    uint8_t id;
-    SCOPED(tree_destroy)
-    dcd_tree_handle_t tree = opencsd.ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
-    if (!tree || !add_decoder(tree, format, OCSD_CREATE_FLG_PACKET_PROC, &id) ||
-        opencsd.ocsd_dt_attach_packet_callback(tree, id, OCSD_C_API_CB_PKT_SINK, count_packet,
-                                               counts))
+    SCOPED(tree_destroy) dcd_tree_handle_t tree = NULL;
+    if (!start_parsing(format, count_packet, counts, &tree))
         return;
     for (size_t at = part->begin; at < part->end;)
         feed(tree, part->packets, &at, part->end);

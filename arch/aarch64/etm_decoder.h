@@ -10,12 +10,25 @@ MUST_CHECK bool etm_decode(const struct trace_format *format, const struct trace
 void etm_count_packets(const struct trace_format *format, const struct trace_part *part,
                        struct packet_counts *counts);
 
-/* Decodes one unit's packets a little at a time, and so reads code only just before it is needed.
- */
+/* What packets say without the code. */
+struct etm_element {
+    enum etm_element_kind {
+        ETM_ATOM,      /* a branch or a barrier; `value` is whether it was taken */
+        ETM_ADDRESS,   /* where the CPU goes on */
+        ETM_SYSCALL,   /* `value` is the address after it */
+        ETM_EXCEPTION, /* any other; `value` is the instruction that has yet to run */
+        ETM_RESTART,   /* tracing was off */
+        ETM_TIME,
+        ETM_CYCLES,
+        ETM_LOSS,
+    } kind;
+    uint64_t value;
+};
+
 struct etm_stream;
 MUST_CHECK bool etm_stream_open(const struct trace_format *format, struct span packets,
-                                struct trace_client *client, struct etm_stream **out,
-                                struct error *err);
+                                struct etm_stream **out, struct error *err);
 void etm_stream_close(struct etm_stream **stream);
-/* Decodes one more byte. False once the client has had everything. */
-bool etm_stream_advance(struct etm_stream *stream);
+/* NULL at the end. Valid until the element is taken. */
+const struct etm_element *etm_stream_peek(struct etm_stream *stream);
+void etm_stream_take(struct etm_stream *stream);

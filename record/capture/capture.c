@@ -25,12 +25,14 @@ struct capture {
     pthread_t drainer;
     pthread_mutex_t lock; /* guards `by_fd`, and the ring and packets of the threads in it */
     struct map by_fd;
+    struct thread_capture *sink_holder; /* of a shared sink: the only one whose event is on */
 };
 
 struct process_capture {
     struct capture *capture;
     uint64_t origin_ns;
     struct clock_pair since;
+    bool resting; /* none of its threads runs the program's code */
     VEC(struct thread_capture *) threads;
     struct buffer encoded; /* the threads that are done with the open segment */
 };
@@ -44,6 +46,7 @@ struct thread_capture {
     /* After a loss, a replay cannot find its place in the trace again before the next segment. So
      * the event rests until then, and a new one begins with a sync point. */
     bool lost;
+    bool crowded_out; /* lost because another process had the sink */
 };
 
 static void drain(struct thread_capture *thread)
@@ -128,10 +131,7 @@ static void open_event(struct thread_capture *thread)
 {
     struct capture *capture = thread->process->capture;
     struct error err;
-    bool may_open =
-        !capture->unit.shared_sink || !capture->by_fd.count ||
-        error_set(&err, "the CPUs share a CoreSight sink, which serves one thread at a time");
-    if (!may_open || !aux_ring_open(&thread->ring, &capture->unit, thread->tid, &err)) {
+    if (!aux_ring_open(&thread->ring, &capture->unit, thread->tid, &err)) {
         thread->lost = true;
         error_format_context(&err, "some threads have no hardware trace");
         capture->warn(capture->context, err.message);
@@ -141,6 +141,35 @@ static void open_event(struct thread_capture *thread)
     thread->lost = !map_put(&capture->by_fd, (uint64_t)thread->ring.fd, thread) ||
                    !watch(capture, thread->ring.fd);
     pthread_mutex_unlock(&capture->lock);
+}
+
+static bool may_be_on(const struct thread_capture *thread)
+{
+    const struct capture *capture = thread->process->capture;
+    return !capture->unit.shared_sink || capture->sink_holder == thread;
+}
+
+/* The threads of a process run one at a time, so they can pass a shared sink round. */
+static void claim_sink(struct thread_capture *thread)
+{
+    struct capture *capture = thread->process->capture;
+    struct thread_capture *holder = capture->sink_holder;
+    if (may_be_on(thread) || thread->lost)
+        return;
+    if (holder && holder->process != thread->process && !holder->process->resting) {
+        pthread_mutex_lock(&capture->lock);
+        thread->lost = thread->crowded_out = true;
+        pthread_mutex_unlock(&capture->lock);
+        capture->warn(capture->context, "the CPUs share a CoreSight sink, so of processes that run "
+                                        "at once only one has a hardware trace");
+        return;
+    }
+    /* Even after a loss, since its event may not have stopped. */
+    thread_capture_pause(holder, true);
+    if (holder && holder->lost && holder->ring.fd >= 0)
+        (void)!aux_ring_enable(&holder->ring, false);
+    capture->sink_holder = thread;
+    thread_capture_pause(thread, false);
 }
 
 void capture_thread(struct capture *capture, struct process_capture **process,
@@ -160,8 +189,18 @@ void capture_thread(struct capture *capture, struct process_capture **process,
         *fresh = (struct thread_capture){*process, tid, .ring.fd = -1};
         *thread = TAKE(fresh);
     }
-    if (*thread && (*thread)->ring.fd < 0 && !(*thread)->lost)
+    if (!*thread)
+        return;
+    (*process)->resting = false;
+    claim_sink(*thread);
+    if ((*thread)->ring.fd < 0 && !(*thread)->lost)
         open_event(*thread);
+}
+
+void process_capture_rest(struct process_capture *process)
+{
+    if (process)
+        process->resting = true;
 }
 
 void thread_capture_pause(struct thread_capture *thread, bool paused)
@@ -171,8 +210,9 @@ void thread_capture_pause(struct thread_capture *thread, bool paused)
     pthread_mutex_t *lock = &thread->process->capture->lock;
     pthread_mutex_lock(lock);
     if (!thread->lost)
-        thread->lost = !aux_ring_flush(&thread->ring, &thread->packets, !paused) ||
-                       thread->packets.size > PACKET_BYTES_LIMIT;
+        thread->lost =
+            !aux_ring_flush(&thread->ring, &thread->packets, !paused && may_be_on(thread)) ||
+            thread->packets.size > PACKET_BYTES_LIMIT;
     pthread_mutex_unlock(lock);
 }
 
@@ -199,13 +239,14 @@ static void collect(struct thread_capture *thread, bool closing)
     struct capture *capture = thread->process->capture;
     pthread_mutex_lock(&capture->lock);
     if (thread->ring.coresight && thread->ring.fd >= 0 && !thread->lost)
-        thread->lost = !aux_ring_flush(&thread->ring, &thread->packets, !closing);
+        thread->lost =
+            !aux_ring_flush(&thread->ring, &thread->packets, !closing && may_be_on(thread));
     drain(thread);
     struct captured_thread captured = {thread->tid, thread->lost, buffer_span(&thread->packets),
                                        thread->begin};
     if (captured.packets.size > captured.begin)
         captured_thread_encode(&captured, &thread->process->encoded);
-    bool overflowed = thread->lost && thread->ring.fd >= 0;
+    bool overflowed = thread->lost && !thread->crowded_out && thread->ring.fd >= 0;
     if (closing || thread->lost) {
         map_remove(&capture->by_fd, (uint64_t)thread->ring.fd);
         aux_ring_close(&thread->ring);
@@ -230,6 +271,8 @@ void thread_capture_end(struct thread_capture **handle)
     if (!thread)
         return;
     collect(thread, true);
+    if (thread->process->capture->sink_holder == thread)
+        thread->process->capture->sink_holder = NULL;
     for (size_t i = 0; i < thread->process->threads.count; i++)
         if (thread->process->threads.items[i] == thread)
             VEC_REMOVE(&thread->process->threads, i, 1);

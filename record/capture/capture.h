@@ -26,6 +26,8 @@ void capture_destroy(struct capture **handle);
  */
 void capture_thread(struct capture *capture, struct process_capture **process,
                     struct thread_capture **thread, pid_t tid, uint64_t origin_ns);
+/* No thread runs the program's code before its next capture_thread. */
+void process_capture_rest(struct process_capture *process);
 /* Keeps code that is not the program's out of a stopped thread's trace. */
 void thread_capture_pause(struct thread_capture *thread, bool paused);
 /* The thread leaves its process, which keeps what it did. */

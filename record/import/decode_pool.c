@@ -141,7 +141,7 @@ static void decode_part(struct decode_pool *pool, struct slot *slot)
     const struct trace_stream *stream = &pool->source->streams.items[part->stream];
     struct part_decoding decoding = {
         .client = {read_code, take_item, begin_items, stream->follows_context ? set_thread : NULL,
-                   &decoding, 0},
+                   &decoding, 0, NULL},
         .source = pool->source,
         .stream = stream,
         .slot = slot,

@@ -6,13 +6,15 @@
 
 /*
  * A logged step shows in a trace as a syscall, or as an interrupt after which the thread goes on
- * elsewhere: past an instruction that the recorder answered, or in a signal handler.
+ * elsewhere: past an instruction that the recorder answered, or in a signal handler; or as a visit
+ * of the stub.
  */
 struct counting {
     struct snapshot *code; /* the segment's last, which has what the last laps ran */
     vaddr interrupted;
     uint64_t instructions;
     bool known;
+    bool after_stub; /* which may have left through code of its own */
 };
 
 static size_t read_code(void *context, vaddr address, void *out, size_t size)
@@ -31,11 +33,18 @@ static void restart(void *context)
     counting->known = true;
 }
 
+static void stub_ran(void *context)
+{
+    restart(context);
+    ((struct counting *)context)->after_stub = true;
+}
+
 static void count_range(struct counting *counting, const struct flow_item *range)
 {
     if (counting->interrupted && counting->interrupted != range->start)
         restart(counting);
     counting->interrupted = 0;
+    counting->after_stub = false;
     counting->instructions += range->count;
     if (range->ending == FLOW_ENDS_SYSCALL)
         restart(counting);
@@ -52,7 +61,7 @@ static bool take_item(void *context, const struct flow_item *item)
         counting->interrupted = item->start;
     } else if (item->kind == FLOW_GAP) {
         counting->interrupted = 0;
-        counting->known = false;
+        counting->known &= counting->after_stub && item->count == GAP_NO_CODE;
     }
     return true;
 }
@@ -79,13 +88,11 @@ static bool count_to_anchor(const struct arch *arch, const struct captured_trace
     const struct captured_thread *thread = captured_trace_thread(trace, state->current_tid);
     const struct thread_state *anchored = thread_list_find(&state->threads, state->current_tid);
     struct error ignored;
-    /* CoreSight can leave out laps without saying so, and a wrong count would mislead the replay.
-     */
-    if (trace->format.protocol != TRACE_PT || !thread || thread->cut_short || !anchored ||
+    if (!thread || thread->cut_short || !anchored ||
         !trace_decoder_load(trace->format.protocol, &ignored))
         return false;
     struct trace_part part = {thread->packets, thread->begin, thread->packets.size};
-    struct trace_client client = {read_code, take_item, restart, NULL, counting, 0};
+    struct trace_client client = {read_code, take_item, restart, NULL, counting, 0, stub_ran};
     return trace_decode(&trace->format, &part, &client, &ignored) && counting->known &&
            counting->interrupted == arch_pc(arch, &anchored->registers);
 }

@@ -164,7 +164,6 @@ static void ask_about_branch(struct witness *witness, struct witnessed_thread *t
 {
     bool conditional = range->ending == FLOW_ENDS_BRANCH;
     thread->branch = *range;
-    thread->follower->branch_end = range->end;
     thread->answer = thread->follower->ops->branch(thread->follower, conditional, &thread->target);
     if (thread->answer == TRACE_LOST || (thread->answer == TRACE_ENDED && thread->cut_short)) {
         witness->testimony.has_gap = true;
@@ -182,6 +181,8 @@ static void take_range(struct witness *witness, struct witnessed_thread *thread,
                        const struct flow_item *range)
 {
     settle(witness, thread, range->start);
+    if (thread->follower)
+        thread->follower->range = range;
     if (thread->in_kernel || thread != witness->latest) {
         if (thread->follower)
             thread->follower->ops->resume(thread->follower);
@@ -195,6 +196,8 @@ static void take_range(struct witness *witness, struct witnessed_thread *thread,
         thread->follower->ops->leave(thread->follower);
     else if (thread->follower && !direct)
         ask_about_branch(witness, thread, range);
+    else if (thread->follower && thread->follower->ops->pass)
+        thread->follower->ops->pass(thread->follower);
     /* A syscall's instruction begins when the thread leaves for the kernel. */
     emit_stamp(witness, thread, last_step_of(range) + !thread->in_kernel, false);
 }
@@ -261,7 +264,7 @@ static void finish_thread(struct witness *witness, struct witnessed_thread *thre
     if (!thread->follower)
         return;
     uint64_t ignored;
-    thread->follower->branch_end = 0;
+    thread->follower->range = NULL;
     enum trace_answer more = thread->follower->ops->branch(thread->follower, true, &ignored);
     if (more == TRACE_ENDED)
         return;

@@ -234,6 +234,35 @@ def test_unformatted_ete_from_two_cpus_is_ordered_by_time_and_named_by_context()
     assert yore("time", recording, "start", "end", "--json").rows[0]["time_ns"] == 50000
 
 
+def offsets_run(words, packets):
+    """The flow of one thread that begins at the first of these instructions."""
+    Path("program").write_bytes(elf(AARCH64, 0x401000, struct.pack(f"<{len(words)}I", *words)))
+    perf = PerfData()
+    perf.etm_info([[0x841, 0x10, 0x2801cea1, 0x4100fff0, 0xd0001088, 0, 0, 0x47705a13]], ete=True)
+    perf.mmap(50, 0x401000, 4096, 4096, Path("program").resolve())
+    perf.aux(ete_packets(50, []) + packets, 50, flags=AUX_UNFORMATTED)
+    return [row["pc"] and int(row["pc"], 16) - 0x401000 for row in flow_of(imported(perf.write()))]
+
+
+NOP, JUMP_TO_SELF = 0xd503201f, 0x14000000
+TAKEN, NOT_TAKEN, ADDRESS, INTERRUPT = b"\xf7", b"\xf6", b"\x95", b"\x06\x1d"
+
+
+@pytest.mark.parametrize("branch, packets, after", [
+    (0xf4df0041, TAKEN, [12]), (0xf4df0041, NOT_TAKEN, [8, 12]),
+    (0x75003fe1, TAKEN + NOT_TAKEN, [0, 4, 8, 12]),
+    (0x551fffbf, TAKEN + ADDRESS + b"\3", [12]), (0xd65f0bf7, TAKEN + ADDRESS + b"\3", [12]),
+], ids="cbeq cbeq-not-taken cbgt-back retaasppc retaasppcr".split())
+def test_branches_that_are_newer_than_the_decoder_are_followed(branch, packets, after):
+    assert offsets_run([NOP, branch, NOP, JUMP_TO_SELF], packets + TAKEN) == [0, 4, *after]
+
+
+def test_no_path_is_made_up_to_an_exception_that_lies_past_a_branch():
+    words = [NOP, NOP, JUMP_TO_SELF, NOP, NOP]
+    assert offsets_run(words, INTERRUPT + ADDRESS + b"\2") == [0, 4]
+    assert offsets_run(words, INTERRUPT + ADDRESS + b"\4") == [None]
+
+
 def test_sessions_of_one_core_follow_each_other_with_a_gap():
     folder = copy_of("ete-cycle-counts")
     (folder / "s2.ini").write_bytes((folder / "ETE_0_s1.ini").read_bytes().replace(b"_s1", b"_s2"))

@@ -1,4 +1,4 @@
-"""`record --trace` against the software trace unit, and replay with what it captured."""
+"""`record --trace` against the software trace units, and replay with what they captured."""
 
 import errno
 import json
@@ -8,49 +8,25 @@ from pathlib import Path
 import pytest
 
 from harness import build, gdb_values, line_of, record, require, run, yore
-from trace_files import addresses, addresses_by_perf, build_with_encoder, flow_of, symbols_of
+from soft_units import CoreSight, IntelPt, soft_pt
+from trace_files import addresses, addresses_by_perf, flow_of
 
-HARDWARE = Path("/sys/bus/event_source/devices/intel_pt")
-SYSFS = {
-    "type": "42", "tsc_art_ratio": "200:2", "max_nonturbo_ratio": "24",
-    "format/pt": "config:0", "format/cyc": "config:1", "format/mtc": "config:9",
-    "format/tsc": "config:10", "format/noretcomp": "config:11", "format/branch": "config:13",
-    "format/mtc_period": "config:14-17", "format/cyc_thresh": "config:19-22",
-    "format/psb_period": "config:24-27", "caps/mtc": "1", "caps/psb_cyc": "1",
-    "caps/mtc_periods": "249", "caps/psb_periods": "17", "caps/cycle_thresholds": "1ff",
-}
+DEVICES = Path("/sys/bus/event_source/devices")
 
 pytestmark = pytest.mark.usefixtures("stub")
 
 
-def soft_unit(**settings):
-    """The environment that gives yore the software unit."""
-    for name, text in SYSFS.items():
-        path = Path("sysfs/intel_pt") / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text + "\n")
-    library = build_with_encoder("trace/soft_unit", "-shared", "-fPIC", "-U_FORTIFY_SOURCE")
-    return {"LD_PRELOAD": str(library), "SOFT_UNIT_SYSFS": str(Path("sysfs").resolve()),
-            "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
-            **{f"SOFT_UNIT_{name.upper()}": str(value) for name, value in settings.items()}}
+@pytest.fixture(params=[IntelPt, CoreSight], ids=["pt", "etm"])
+def unit(request):
+    return request.param()
 
 
 def spinner():
-    return build("trace/spin", "-O1", "-static", "-pthread")
+    return IntelPt().program()
 
 
-def address(name):
-    return symbols_of(spinner())[name]
-
-
-def record_spinner(*options, **settings):
-    recording = record(spinner(), options=options, env=soft_unit(**settings))
-    assert recording.stdout == "500500\n"
-    return recording
-
-
-def positions_of(recording, name):
-    wanted = f'"pc":"{address(name):#x}"'
+def positions_of(unit, recording, name):
+    wanted = f'"pc":"{unit.address(name):#x}"'
     lines = yore("flow", recording, "--json").stdout.splitlines()
     return [json.loads(line)["position"] for line in lines if wanted in line]
 
@@ -62,50 +38,66 @@ def time_between(recording, *points):
 def assert_total_is_exact(recording):
     line = line_of("trace/spin.c", "the total is whole")
     shown = recording.gdb("handle SIGUSR1 nostop", f"break {line}", "continue", "print total")
-    assert gdb_values(shown) == ["500500"]
+    assert gdb_values(shown) == ["500500"] and recording.stdout == "500500\n"
 
 
-def test_threads_a_signal_and_a_spin_wait_verify_with_the_true_lap_count():
-    recording = record_spinner(count=address("spin_lap"))
-    assert recording.info()["trace"] == "pt"
+@pytest.mark.parametrize("scenario", ["counted", "counted-stub-off"])
+def test_threads_a_signal_and_a_spin_wait_verify_with_the_true_lap_count(unit, scenario):
+    recording = unit.recording(scenario)
+    assert recording.info()["trace"] == unit.name
     totals = recording.verify()
-    laps = Path("count").stat().st_size
+    laps = (recording.path.parent / "count").stat().st_size
     assert totals["trace_gaps"] == 0 and totals["traced_branches"] > laps > 2
-    assert len(positions_of(recording, "spin_lap")) == laps
+    assert len(positions_of(unit, recording, "spin_lap")) == laps
 
 
 def test_without_a_trace_idle_laps_go_uncounted():
-    recording = record(spinner(), options=["--trace", "none"], env=soft_unit())
+    recording = record(spinner(), options=["--trace", "none"], env=soft_pt())
     assert recording.info()["trace"] == "none"
-    assert len(positions_of(recording, "spin_lap")) <= 2 * recording.verify()["segments"]
+    assert len(positions_of(IntelPt(), recording, "spin_lap")) <= 2 * recording.verify()["segments"]
 
 
-@pytest.mark.parametrize("interval", ["20ms", "100s"])
-def test_a_small_ring_wraps_around_within_and_across_segments(interval):
-    totals = record_spinner("--trace", "pt", "--interval", interval, ring=4096).verify()
-    # The unit sends ten bytes for six branches, and more for the indirect ones.
+@pytest.mark.parametrize("scenario", ["small-ring", "one-segment"])
+def test_a_small_ring_wraps_around_within_and_across_segments(unit, scenario):
+    totals = unit.recording(scenario).verify()
+    # A unit sends at least ten bytes for six branches.
     assert totals["trace_gaps"] == 0 and totals["traced_branches"] * 10 / 6 > 4096
 
 
-def test_forks_execs_and_code_written_at_run_time_verify():
-    program = build("trace/family", "-O1", "-static")
-    recording = record(program, env=soft_unit())
+def test_forks_execs_and_code_written_at_run_time_verify(unit):
+    recording = unit.recording("family")
     assert recording.stdout == "1 2 3\n" and len(recording.info()["processes"]) == 3
     assert recording.verify()["trace_gaps"] == 0
 
 
-def test_one_altered_branch_bit_is_reported_at_its_position():
-    recording = record_spinner(lie=address("work_branch"))
+@pytest.mark.parametrize("scenario", ["stubbed", "stubbed-other"])
+def test_the_branches_of_the_stub_are_passed_over_wherever_a_signal_finds_it(scenario):
+    recording = IntelPt().recording(scenario)
+    assert recording.stdout == "20 20 stub\n"
+    assert recording.verify()["trace_gaps"] == 0
+
+
+def test_what_lazy_binding_leaves_on_the_stack_is_exact_under_a_trace():
+    program = build("lazy_binding", "-O1", "-Wl,-z,lazy")
+    recording = record(program, env=soft_pt(variant="atom"))
+    assert recording.verify()["trace_gaps"] == 0
+    shown = recording.gdb(f"break {line_of('lazy_binding.c', 'all absorbed')}", "continue",
+                          "print digest")
+    assert gdb_values(shown) == [recording.stdout.strip()]
+
+
+def test_one_altered_branch_bit_is_reported_at_its_position(unit):
+    recording = unit.recording("lie")
     (divergence,) = yore("verify", recording, "--json", status=1).rows[-1]["divergences"]
     position = re.search(r"part at (\d+:\d+)", divergence["message"])[1]
-    assert position == positions_of(recording, "work_branch")[0]
+    assert position == positions_of(unit, recording, "work_branch")[0]
     assert "in the replay, but not in the trace" in divergence["message"]
     assert_total_is_exact(recording)
 
 
-def test_times_and_cycles_come_from_the_trace():
-    recording = record_spinner("--interval", "100s")
-    laps = positions_of(recording, "work_lap")
+def test_times_and_cycles_come_from_the_trace(unit):
+    recording = unit.recording("one-segment")
+    laps = positions_of(unit, recording, "work_lap")
     whole = time_between(recording, "start", "end")
     assert whole["source"] == "measured"
     assert 30e6 < whole["time_ns"] < recording.info()["duration_ns"]
@@ -117,10 +109,10 @@ def test_times_and_cycles_come_from_the_trace():
 
 
 @pytest.mark.parametrize("fault", ["overflow", "stall"])
-def test_a_loss_leaves_a_gap_in_timing_and_every_value_exact(fault):
-    recording = record_spinner("--interval", "100s", **{fault: address("work_lap")})
+def test_a_loss_leaves_a_gap_in_timing_and_every_value_exact(unit, fault):
+    recording = unit.recording(fault)
     assert recording.verify()["trace_gaps"] == 1
-    laps = positions_of(recording, "work_lap")
+    laps = positions_of(unit, recording, "work_lap")
     assert len(laps) == 1000
     assert time_between(recording, "0:100", "0:200")["source"] == "measured"
     assert time_between(recording, laps[10], laps[12])["source"] == "estimated"
@@ -129,46 +121,50 @@ def test_a_loss_leaves_a_gap_in_timing_and_every_value_exact(fault):
 
 
 @pytest.mark.parametrize("fault", ["overflow", "stall"])
-def test_the_trace_resumes_in_the_segment_after_a_loss(fault):
-    recording = record_spinner(**{fault: address("spin_lap")})
+def test_the_trace_resumes_in_the_segment_after_a_loss(unit, fault):
+    recording = unit.recording(f"early-{fault}")
     assert recording.verify()["trace_gaps"] in (1, 2)
-    laps = positions_of(recording, "work_lap")
+    laps = positions_of(unit, recording, "work_lap")
     assert time_between(recording, laps[10], laps[12])["source"] == "measured"
 
 
 def test_a_thread_that_cannot_be_traced_is_recorded_all_the_same():
-    recording = record_spinner(refuse=errno.EMFILE, grant=2)
+    recording = record(spinner(), env=soft_pt(refuse=errno.EMFILE, grant=2))
     assert "some threads have no hardware trace" in recording.result.stderr
     totals = recording.verify()
     assert totals["trace_gaps"] > 0 and totals["traced_branches"] > 0
 
 
 def test_a_forbidden_unit_is_explained_when_asked_for_and_passed_over_otherwise():
-    env = soft_unit(refuse=errno.EACCES)
+    env = soft_pt(refuse=errno.EACCES)
     refusal = yore("record", "-o", "run", "--trace", "pt", "true", env=env, status=125)
     assert "perf_event_paranoid" in refusal.stderr and not Path("run").exists()
     assert "perf_event_paranoid" in yore("doctor", env=env, status=None).stdout
     assert record("true", env=env).info()["trace"] == "none"
 
 
-@pytest.mark.parametrize("unit, advice", [("pt", "virtual machines"), ("etm", "coresight drivers")])
-def test_an_absent_unit_is_explained(unit, advice):
-    env = {**soft_unit(), "SOFT_UNIT_SYSFS": "nowhere"}
-    assert advice in yore("record", "--trace", unit, "true", env=env, status=125).stderr
+@pytest.mark.parametrize("name, advice", [("pt", "virtual machines"), ("etm", "coresight drivers")])
+def test_an_absent_unit_is_explained(name, advice):
+    env = {**soft_pt(), "SOFT_UNIT_SYSFS": "nowhere"}
+    assert advice in yore("record", "--trace", name, "true", env=env, status=125).stderr
 
 
 def test_doctor_finds_the_unit():
-    rows = yore("doctor", "--json", env=soft_unit(), status=None).rows
+    rows = yore("doctor", "--json", env=soft_pt(), status=None).rows
     assert [row["available"] for row in rows if row["name"] == "hardware trace"] == [True]
 
 
-@pytest.mark.skipif(not HARDWARE.exists(), reason="this machine has no Intel PT")
-def test_on_hardware_a_capture_verifies_and_an_import_matches_perf():
-    recording = record(spinner(), options=["--trace", "pt"])
+@pytest.mark.parametrize("name, device", [("pt", "intel_pt"), ("etm", "cs_etm")])
+def test_on_hardware_a_capture_verifies_and_an_import_matches_perf(name, device):
+    if not (DEVICES / device).exists():
+        pytest.skip(f"this machine has no {device}")
+    recording = record(spinner(), options=["--trace", name])
     assert recording.verify()["traced_branches"] > 1000
-    assert time_between(recording, "start", "0:100")["source"] == "measured"
+    if name == "pt":
+        assert time_between(recording, "start", "0:100")["source"] == "measured"
 
     require("perf")
-    run("perf", "record", "-e", "intel_pt//u", "-o", "perf.data", build("trace/subject", "-static"))
+    subject = build("trace/subject", "-static")
+    run("perf", "record", "-e", f"{device}//u", "-o", "perf.data", subject)
     yore("import", "perf.data", "-o", "imported")
     assert set(addresses(flow_of("imported"))) == set(addresses_by_perf("perf.data"))

@@ -259,31 +259,42 @@ static struct trace_follower *follow(const uint8_t *packets, size_t size)
     return follower;
 }
 
-static enum trace_answer ask(struct trace_follower *follower, vaddr offset, bool conditional)
+static void at(struct trace_follower *follower, vaddr first, vaddr last, enum flow_ending ending)
+{
+    static struct flow_item range;
+    range = (struct flow_item){
+        .ending = ending, .start = CODE_START + first, .end = CODE_START + last + 4};
+    follower->range = &range;
+}
+
+static enum trace_answer ask(struct trace_follower *follower, vaddr first, vaddr last)
 {
     vaddr target;
-    follower->branch_end = CODE_START + offset + 4;
-    return follower->ops->branch(follower, conditional, &target);
+    at(follower, first, last, FLOW_ENDS_BRANCH);
+    return follower->ops->branch(follower, true, &target);
 }
 
 static void the_follower_answers_and_dates_each_branch(UNUSED void **state)
 {
-    const uint8_t packets[] = {SYNC,  TRACE_ON(0), STAMP(5),  NOT_TAKEN, SYSCALL(8),
-                               SYNC,  TRACE_ON(8), STAMP(9),  TAKEN,     TARGET(0),
-                               TAKEN, TAKEN,       TARGET(4), SYSCALL(8)};
+    const uint8_t packets[] = {SYNC,      TRACE_ON(0), STAMP(5),    NOT_TAKEN, SYSCALL(8),
+                               STAMP(7),  SYNC,        TRACE_ON(8), STAMP(9),  TAKEN,
+                               TARGET(0), TAKEN,       NOT_TAKEN};
     struct trace_follower *follower = follow(packets, sizeof packets);
-    assert_int_equal(ask(follower, 0, true), TRACE_NOT_TAKEN);
-    follower->ops->leave(follower);
+    assert_int_equal(ask(follower, 0, 0), TRACE_NOT_TAKEN);
     assert_int_equal(follower->ticks, 5);
+    at(follower, 4, 4, FLOW_ENDS_SYSCALL);
+    follower->ops->leave(follower);
+    assert_int_equal(follower->ticks, 7);
+    at(follower, 8, 8, FLOW_ENDS_RETURN);
     follower->ops->resume(follower);
     assert_int_equal(follower->ticks, 9);
     vaddr target = 0;
-    follower->branch_end = CODE_START + 12;
     assert_int_equal(follower->ops->branch(follower, false, &target), TRACE_TARGET);
     assert_int_equal(target, CODE_START);
-    assert_int_equal(ask(follower, 0, true), TRACE_TAKEN);
-    assert_int_equal(ask(follower, 0, true), TRACE_OTHER_KIND);
-    follower->branch_end = 0;
+    assert_int_equal(ask(follower, 0, 0), TRACE_TAKEN);
+    at(follower, 8, 8, FLOW_ENDS_RETURN);
+    assert_int_equal(follower->ops->branch(follower, false, &target), TRACE_OTHER_KIND);
+    follower->range = NULL;
     assert_int_equal(follower->ops->branch(follower, true, &target), TRACE_ENDED);
     follower->ops->destroy(follower);
 }
@@ -291,15 +302,72 @@ static void the_follower_answers_and_dates_each_branch(UNUSED void **state)
 static void what_the_trace_cannot_witness_is_a_gap(UNUSED void **state)
 {
     const uint8_t retry[] = {SYNC, TRACE_ON(12), TAKEN, NOT_TAKEN, TAKEN, TARGET(0)};
-    const uint8_t untraced[] = {SYNC, TRACE_ON(4), SYSCALL(8), SYNC, TRACE_ON(0), TAKEN, TAKEN};
-    const uint8_t overflow[] = {SYNC, TRACE_ON(4), OVERFLOW, SYNC, TRACE_ON(0), TAKEN, TAKEN};
+    const uint8_t untraced[] = {SYNC, TRACE_ON(0), NOT_TAKEN, NOT_TAKEN};
+    const uint8_t overflow[] = {SYNC, TRACE_ON(12), OVERFLOW, SYNC, TRACE_ON(12), NOT_TAKEN};
     const struct span cases[] = {
         {retry, sizeof retry}, {untraced, sizeof untraced}, {overflow, sizeof overflow}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct trace_follower *follower = follow(cases[i].data, cases[i].size);
-        assert_int_equal(ask(follower, 16, true), TRACE_LOST);
+        assert_int_equal(ask(follower, 12, 16), TRACE_LOST);
         follower->ops->destroy(follower);
     }
+}
+
+/* The decoded path stands in for a replay. */
+struct following {
+    struct trace_follower *follower;
+    vaddr expected;  /* the start of the next range, or 0 */
+    vaddr forbidden; /* what that must not be */
+    uint64_t instructions;
+};
+
+static bool follow_range(void *context, const struct flow_item *range)
+{
+    struct following *following = context;
+    struct trace_follower *follower = following->follower;
+    if (range->kind != FLOW_RANGE)
+        return true;
+    assert_true(!following->expected || following->expected == range->start);
+    assert_int_not_equal(following->forbidden, range->start);
+    following->expected = following->forbidden = 0;
+    following->instructions += range->count;
+    follower->range = range;
+    if (range->ending == FLOW_ENDS_SYSCALL) {
+        follower->ops->leave(follower);
+    } else if (range->ending == FLOW_ENDS_BRANCH) {
+        enum trace_answer answer = follower->ops->branch(follower, true, &following->expected);
+        assert_in_range(answer, TRACE_TAKEN, TRACE_NOT_TAKEN);
+        *(answer == TRACE_TAKEN ? &following->forbidden : &following->expected) = range->end;
+    } else if (range->ending == FLOW_ENDS_PLAIN || range->ending == FLOW_ENDS_JUMP ||
+               range->ending == FLOW_ENDS_CALL) {
+        follower->ops->pass(follower);
+    } else {
+        assert_int_equal(follower->ops->branch(follower, false, &following->expected),
+                         TRACE_TARGET);
+    }
+    return true;
+}
+
+static void the_follower_agrees_with_the_decoder_on_a_real_trace(UNUSED void **state)
+{
+    SCOPED(buffer_deinit) struct buffer packets = {0};
+    capture_cc1(&packets);
+    struct following following = {0};
+    struct trace_part part = {buffer_span(&packets), 0, packets.size};
+    struct trace_client client = {
+        .read_code = read_code, .item = follow_range, .context = &following};
+    struct error err;
+    size_t sync = trace_find_sync(TRACE_ETM4, part.packets, 0);
+    assert_true(
+        trace_follower_create(&machine.unit.format, part.packets, sync, &following.follower, &err));
+    following.follower->read_code = read_code;
+    /* This trace begins in the middle of the run, with the branch to its first known address. */
+    assert_int_equal(
+        following.follower->ops->branch(following.follower, false, &following.expected),
+        TRACE_TARGET);
+    assert_true(trace_decode(&machine.unit.format, &part, &client, &err));
+    assert_int_equal(following.instructions, CC1_INSTRUCTIONS);
+    following.follower->ops->destroy(following.follower);
 }
 
 int main(void)
@@ -310,6 +378,8 @@ int main(void)
                                         close_ring),
         cmocka_unit_test_setup_teardown(raw_data_is_kept_and_what_follows_a_loss_is_not, open_ring,
                                         close_ring),
+        cmocka_unit_test_setup_teardown(the_follower_agrees_with_the_decoder_on_a_real_trace,
+                                        open_ring, close_ring),
         cmocka_unit_test(the_follower_answers_and_dates_each_branch),
         cmocka_unit_test(what_the_trace_cannot_witness_is_a_gap),
     };

@@ -196,13 +196,25 @@ static bool disables_tracing(const struct pt_block_of_code *block, const struct 
            (!event->ip_suppressed && event->variant.disabled.ip == block->target);
 }
 
+/* The code lacks the patches that lead into the stub, so the walk has missed its way there. */
+static bool skip_stub(struct walk *walk, vaddr target)
+{
+    if (!walk->client->stub_ran || !pt_is_in_stub(target) ||
+        pt_blocks_at(&walk->blocks, target)->readable)
+        return false;
+    walk->held.count = walk->return_count = 0;
+    confirm(walk, pt_reader_skip_stub(&walk->reader).address);
+    walk->client->stub_ran(walk->client->context);
+    return true;
+}
+
 static void follow_target(struct walk *walk, const struct pt_block_of_code *block)
 {
     vaddr target;
-    if (pt_reader_target(&walk->reader, &target) == PT_YES)
-        confirm(walk, target);
-    else
+    if (pt_reader_target(&walk->reader, &target) != PT_YES)
         lose(walk, GAP_WRONG_CODE, block->start);
+    else if (!skip_stub(walk, target))
+        confirm(walk, target);
 }
 
 static void follow_branch(struct walk *walk, const struct pt_block_of_code *block)
@@ -285,7 +297,7 @@ static void skip_branch(struct walk *walk)
     vaddr target;
     if (pt_reader_taken(&walk->reader) == PT_OTHER) {
         enum pt_answer answer = pt_reader_target(&walk->reader, &target);
-        if (answer == PT_YES && walk->targets_in_order)
+        if (answer == PT_YES && !skip_stub(walk, target) && walk->targets_in_order)
             confirm(walk, target);
         if (answer == PT_OTHER && walk->reader.status >= 0)
             walk->reader.status = -pte_bad_query;

@@ -8,6 +8,7 @@ struct pt_follower {
     struct pt_reader reader;
     bool running;
     bool lost;
+    bool astray; /* the trace had a branch where the replay went into the kernel */
 };
 
 static struct pt_follower *pt_follower(struct trace_follower *follower)
@@ -45,15 +46,46 @@ static bool take_events_through(struct pt_follower *self, int type)
     return false;
 }
 
-static enum trace_answer branch(struct trace_follower *follower, bool conditional, vaddr *target)
+static bool is_programs_code(const struct trace_follower *follower, vaddr address)
+{
+    uint8_t byte;
+    return follower->read_code(follower->context, address, &byte, sizeof byte);
+}
+
+static struct pt_stub_exit skip_stub(struct pt_follower *self)
+{
+    struct pt_stub_exit exit = pt_reader_skip_stub(&self->reader);
+    self->running = exit.address != 0;
+    return exit;
+}
+
+/* The next answer of the program's own. Sets *other if a target came in place of a branch bit. */
+static enum pt_answer ask(struct pt_follower *self, bool conditional, vaddr *target, bool *other)
 {
     const int no_type = -1;
+    for (;; skip_stub(self)) {
+        take_events_through(self, no_type);
+        if (self->lost)
+            return PT_OTHER;
+        enum pt_answer answer = conditional ? pt_reader_taken(&self->reader) : PT_OTHER;
+        if (answer != PT_OTHER)
+            return answer;
+        answer = pt_reader_target(&self->reader, target);
+        if (answer != PT_YES || !pt_is_in_stub(*target) ||
+            (!conditional && is_programs_code(&self->follower, *target))) {
+            *other = conditional && answer != PT_OTHER;
+            return answer;
+        }
+    }
+}
+
+static enum trace_answer branch(struct trace_follower *follower, bool conditional, vaddr *target)
+{
     struct pt_follower *self = pt_follower(follower);
-    take_events_through(self, no_type);
-    enum pt_answer answer = PT_OTHER;
-    if (!self->lost)
-        answer =
-            conditional ? pt_reader_taken(&self->reader) : pt_reader_target(&self->reader, target);
+    bool other = self->astray;
+    enum pt_answer answer = other ? PT_OTHER : ask(self, conditional, target, &other);
+    if (other)
+        return TRACE_OTHER_KIND;
     if (answer == PT_OTHER) {
         if (self->lost || pt_reader_failed(&self->reader))
             return TRACE_LOST;
@@ -65,10 +97,23 @@ static enum trace_answer branch(struct trace_follower *follower, bool conditiona
     return answer == PT_YES ? TRACE_TARGET : TRACE_LOST;
 }
 
+/* The stub makes the call itself, or hands it back, or is there for an earlier register save. */
 static void leave(struct trace_follower *follower)
 {
-    if (take_events_through(pt_follower(follower), ptev_disabled))
-        publish_time(pt_follower(follower));
+    struct pt_follower *self = pt_follower(follower);
+    while (!take_events_through(self, ptev_disabled)) {
+        vaddr target;
+        if (self->lost || pt_reader_target(&self->reader, &target) != PT_YES)
+            return;
+        self->astray = !pt_is_in_stub(target);
+        if (self->astray)
+            return;
+        publish_time(self);
+        struct pt_stub_exit exit = skip_stub(self);
+        if (!exit.address || exit.from_kernel || exit.address == follower->range->end)
+            return;
+    }
+    publish_time(self);
 }
 
 static void resume(struct trace_follower *follower)
@@ -104,7 +149,7 @@ static void skip_lead_in(struct pt_follower *self, size_t begin)
 bool pt_follow(const struct trace_format *format, struct span packets, size_t begin,
                struct trace_follower **out, struct error *err)
 {
-    static const struct trace_follower_ops ops = {destroy, branch, leave, resume};
+    static const struct trace_follower_ops ops = {destroy, branch, NULL, leave, resume};
     struct pt_follower *self = calloc(1, sizeof *self);
     if (!self)
         return error_no_memory(err);

@@ -1,5 +1,6 @@
 #include "arch/x86_64/pt/reader.h"
 
+#include "arch/stub_area.h"
 #include "arch/x86_64/pt/decoder.h"
 
 static struct pt_config config_for(const struct pt_settings *settings, struct span packets)
@@ -137,6 +138,36 @@ enum pt_answer pt_reader_target(struct pt_reader *reader, vaddr *target)
         !answered(reader, pt_qry_indirect_branch(reader->queries, target)))
         return PT_OTHER;
     return reader->status & pts_ip_suppressed ? PT_NO : PT_YES;
+}
+
+bool pt_is_in_stub(vaddr address)
+{
+    return range_contains((struct range){STUB_CODE, STUB_RULES}, address);
+}
+
+/*
+ * Atom cores hold a target back while a packet of branch bits is open, but a return closes that.
+ * The stub returns before its first conditional branch and after its last, so the order in between
+ * does not matter.
+ */
+struct pt_stub_exit pt_reader_skip_stub(struct pt_reader *reader)
+{
+    uint64_t cycles = reader->cycles;
+    struct pt_stub_exit exit = {STUB_CODE, false};
+    while (pt_is_in_stub(exit.address)) {
+        const struct pt_event *event = pt_reader_event(reader);
+        if (event && event->type != ptev_overflow && event->type != ptev_stop) {
+            if (event->type == ptev_enabled)
+                exit = (struct pt_stub_exit){event->variant.enabled.ip, true};
+            pt_reader_take_event(reader);
+        } else if (pt_reader_taken(reader) == PT_OTHER) {
+            exit.from_kernel = false;
+            if (pt_reader_target(reader, &exit.address) != PT_YES)
+                exit.address = 0;
+        }
+    }
+    reader->cycles = cycles;
+    return exit;
 }
 
 size_t pt_find_sync(struct span packets, size_t from)

@@ -32,6 +32,7 @@ entry:
         movl $STUB_BEGUN, STUB_AREA_PHASE
 frame_whole:
         cld
+        call result_kept /* a return, for the sake of Intel PT: see pt_reader_skip_stub */
         mov %rsp, %rdi
         call stub_visit
         .irp register, rcx, rbx, rbp, r12, r13, r14, r15, r11, rax, rdi, rsi, rdx, r10, r8, r9

@@ -6,6 +6,7 @@
 
 #define BITS_A_PACKET 6
 #define RETURN_DEPTH 64
+#define DEFERRED_TARGETS 8
 
 struct soft_instruction soft_instruction_at(pid_t tid, uint64_t address)
 {
@@ -50,11 +51,16 @@ static void put_cycles(struct soft_pt *pt)
     pt->unreported_cycles = 0;
 }
 
+static void put_address(struct soft_pt *pt, enum pt_packet_type type, uint64_t address);
+
 static void flush_bits(struct soft_pt *pt)
 {
     if (pt->bit_count)
         put(pt, (struct pt_packet){ppt_tnt_8, .payload.tnt = {pt->bit_count, pt->bits}});
-    pt->bits = pt->bit_count = 0;
+    unsigned deferred = pt->deferred_count;
+    pt->bits = pt->bit_count = pt->deferred_count = 0;
+    for (unsigned i = 0; i < deferred; i++)
+        put_address(pt, ppt_tip, pt->deferred[i]);
 }
 
 static void put_time(struct soft_pt *pt)
@@ -77,6 +83,7 @@ static void put_bit(struct soft_pt *pt, bool taken)
 
 static void put_address(struct soft_pt *pt, enum pt_packet_type type, uint64_t address)
 {
+    flush_bits(pt);
     uint64_t changed = address ^ pt->last_ip;
     struct pt_packet_ip ip = {pt_ipc_sext_48, address};
     if (changed >> 16 == 0)
@@ -84,7 +91,6 @@ static void put_address(struct soft_pt *pt, enum pt_packet_type type, uint64_t a
     else if (changed >> 32 == 0)
         ip = (struct pt_packet_ip){pt_ipc_update_32, (uint32_t)address};
     pt->last_ip = address;
-    flush_bits(pt);
     put(pt, (struct pt_packet){type, .payload.ip = ip});
 }
 
@@ -155,7 +161,10 @@ void soft_pt_step(struct soft_pt *pt, const struct soft_instruction *instruction
         disable(pt);
     } else if ((category == ZYDIS_CATEGORY_CALL || category == ZYDIS_CATEGORY_UNCOND_BR) &&
                !instruction->direct) {
-        put_target(pt, next);
+        if (pt->defers_targets && pt->bit_count && pt->deferred_count < DEFERRED_TARGETS)
+            pt->deferred[pt->deferred_count++] = next;
+        else
+            put_target(pt, next);
     }
     if (pt->since_sync >= pt->sync_period)
         put_sync(pt, next);
@@ -173,7 +182,7 @@ void soft_pt_interrupt(struct soft_pt *pt, uint64_t address)
 
 void soft_pt_overflow(struct soft_pt *pt, uint64_t address)
 {
-    pt->bits = pt->bit_count = pt->last_ip = pt->return_count = 0;
+    pt->bits = pt->bit_count = pt->deferred_count = pt->last_ip = pt->return_count = 0;
     put(pt, (struct pt_packet){.type = ppt_ovf});
     put_address(pt, ppt_fup, address);
 }

@@ -15,14 +15,15 @@ struct soft_instruction {
     bool direct;
 };
 
-/* Set the members up to `cycles`, and leave the rest zero. */
+/* Set the members up to `defers_targets`, and leave the rest zero. */
 struct soft_pt {
     void (*write)(void *context, const uint8_t *bytes, size_t size);
     void *context;
     uint64_t (*clock)(void);
     size_t sync_period;
     bool compress_returns;
-    bool cycles; /* each instruction takes SOFT_PT_CYCLES */
+    bool cycles;         /* each instruction takes SOFT_PT_CYCLES */
+    bool defers_targets; /* those of jumps and calls wait for the open packet of branch bits */
 
     bool synced;
     bool enabled;
@@ -30,6 +31,8 @@ struct soft_pt {
     uint64_t last_ip;
     uint64_t bits;
     uint8_t bit_count;
+    uint64_t deferred[8];
+    unsigned deferred_count;
     uint64_t unreported_cycles;
     uint64_t returns[64];
     unsigned return_top;

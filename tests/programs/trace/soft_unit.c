@@ -1,10 +1,12 @@
 /*
- * A software trace unit: preloaded into yore, it stands in for the kernel's Intel PT driver.
+ * A software trace unit: preloaded into yore, it stands in for the kernel's Intel PT driver, or
+ * on arm64 for its CoreSight driver.
  *
  * It answers perf_event_open, and fills rings of the kernel's layout. To learn what a thread does,
  * it turns the tracer's requests to let the thread run into single steps, and hides their traps.
  *
  * SOFT_UNIT_SYSFS    the folder that stands for /sys/bus/event_source/devices
+ * SOFT_UNIT_VARIANT  which kind of unit; see soft_x86.c and soft_arm.c
  * SOFT_UNIT_RING     the largest AUX ring that may be mapped
  * SOFT_UNIT_REFUSE   an errno for perf_event_open; with SOFT_UNIT_GRANT, only after that many calls
  * SOFT_UNIT_LIE      an address: the first conditional branch there is reported wrongly
@@ -12,12 +14,11 @@
  * SOFT_UNIT_STALL    an address: the first time there, the ring is found full
  * SOFT_UNIT_COUNT    an address: each time there, a byte is added to the file "count"
  */
-#include "soft_pt.h"
+#include "soft_cpu.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -28,10 +29,8 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 #define DEVICES "/sys/bus/event_source/devices"
@@ -39,13 +38,11 @@
 #define STEPS_DROPPED 50
 #define STEPS_A_TURN 64
 
-/* As the test's sysfs tree describes them: pt, cyc, mtc, tsc, noretcomp and branch; mtc_period 3,
- * cyc_thresh 8 and psb_period 2, the nearest to yore's wishes that the capabilities allow. */
 #define EVENT_TYPE 42
-#define CONFIG (0x2e03 | 3 << 14 | 8 << 19 | 2 << 24)
 
 static struct {
     const char *sysfs;
+    struct soft_driver driver;
     uint64_t ring, refuse, grant, lie, overflow, stall, count;
 } settings;
 
@@ -53,7 +50,7 @@ static struct event {
     int fd; /* 0 in a free entry */
     pid_t tid;
     bool enabled;
-    struct soft_pt pt;
+    struct soft_cpu *cpu;
     unsigned dropping;
 
     struct perf_event_mmap_page *control;
@@ -68,8 +65,11 @@ static struct event {
         STEPPING,
         CALLING_KERNEL
     } motion;
-    int request; /* the tracer's */
-    struct soft_instruction instruction;
+    int request;          /* the tracer's */
+    bool interrupt_asked; /* by the tracer, since the last stop that it saw */
+    bool just_stepped;    /* and `place` is where that led */
+    struct soft_place place;
+    struct soft_step step;
 } events[64];
 
 static uint64_t setting(const char *name, uint64_t otherwise)
@@ -80,6 +80,7 @@ static uint64_t setting(const char *name, uint64_t otherwise)
 __attribute__((constructor)) static void read_settings(void)
 {
     settings.sysfs = getenv("SOFT_UNIT_SYSFS");
+    settings.driver = soft_cpu_choose(getenv("SOFT_UNIT_VARIANT") ?: "");
     settings.ring = setting("SOFT_UNIT_RING", 1 << 20);
     settings.refuse = setting("SOFT_UNIT_REFUSE", 0);
     settings.grant = setting("SOFT_UNIT_GRANT", 0);
@@ -91,7 +92,7 @@ __attribute__((constructor)) static void read_settings(void)
     /* The program must not get this library, and each variable costs it a thousand steps. */
     for (char **variable = environ, **kept = environ; (*kept = *variable); variable++)
         kept += !strncmp(*kept, "XDG_", 4) || !strncmp(*kept, "HOME=", 5) ||
-                !strncmp(*kept, "PATH=", 5);
+                !strncmp(*kept, "PATH=", 5) || !strncmp(*kept, "YORE_STUB=", 10);
 }
 
 #define FIND_EVENT(condition)                                      \
@@ -109,7 +110,8 @@ static void publish(struct event *event, uint64_t flags)
     uint64_t size = event->head - control->aux_head;
     if (!size && !flags)
         return;
-    uint64_t record[] = {PERF_RECORD_AUX | 32ull << 48, control->aux_head, size, flags};
+    uint64_t record[] = {PERF_RECORD_AUX | 32ull << 48, control->aux_head, size,
+                         flags | settings.driver.record_flags};
     while (control->data_head - __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) >=
            event->record_bytes)
         usleep(100);
@@ -127,6 +129,9 @@ static void write_packets(void *context, const uint8_t *bytes, size_t size)
 {
     struct event *event = context;
     struct perf_event_mmap_page *control = event->control;
+    const struct event *own = event;
+    if (settings.driver.shared_sink && FIND_EVENT(event != own && event->enabled))
+        return;
     for (size_t i = 0; i < size && event->enabled; i++) {
         while (event->head - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) ==
                control->aux_size)
@@ -138,15 +143,10 @@ static void write_packets(void *context, const uint8_t *bytes, size_t size)
     }
 }
 
-static uint64_t read_ticks(void)
-{
-    return __rdtsc();
-}
-
 static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu)
 {
-    bool as_described = attr->type == EVENT_TYPE && attr->config == CONFIG && cpu == -1 &&
-                        attr->exclude_kernel && attr->exclude_hv && !attr->inherit;
+    bool as_described = attr->type == EVENT_TYPE && attr->config == settings.driver.config &&
+                        cpu == -1 && attr->exclude_kernel && attr->exclude_hv && !attr->inherit;
     errno = !as_described ? EINVAL : settings.grant ? 0 : settings.refuse;
     settings.grant -= settings.grant > 0;
     if (errno)
@@ -154,10 +154,8 @@ static long open_event(const struct perf_event_attr *attr, pid_t tid, int cpu)
     struct event *event = events;
     while (event->fd)
         event++;
-    *event = (struct event){eventfd(0, EFD_CLOEXEC),
-                            tid,
-                            !attr->disabled,
-                            {write_packets, event, read_ticks, 1024, false, true}};
+    *event = (struct event){eventfd(0, EFD_CLOEXEC), tid, !attr->disabled,
+                            soft_cpu_create(tid, write_packets, event)};
     return event->fd;
 }
 
@@ -191,8 +189,10 @@ int open(const char *path, int flags, ...)
 int close(int fd)
 {
     struct event *event = FIND_EVENT(event->fd == fd);
-    if (event)
+    if (event) {
         event->fd = 0;
+        free(event->cpu);
+    }
     return REAL(close)(fd);
 }
 
@@ -232,18 +232,11 @@ int ioctl(int fd, unsigned long request, ...)
     return 0;
 }
 
-static long real_ptrace(long request, pid_t tid, void *address, void *data)
+long real_ptrace(long request, pid_t tid, void *address, void *data)
 {
     static __typeof__(ptrace) *real;
     real = real ? real : REAL(ptrace);
     return real(request, tid, address, data);
-}
-
-static struct user_regs_struct registers_of(pid_t tid)
-{
-    struct user_regs_struct registers = {0};
-    real_ptrace(PTRACE_GETREGS, tid, NULL, &registers);
-    return registers;
 }
 
 static bool first_time_at(uint64_t *wanted, uint64_t address)
@@ -255,49 +248,60 @@ static bool first_time_at(uint64_t *wanted, uint64_t address)
 
 static void note_executed(struct event *event, uint64_t next)
 {
-    const struct soft_instruction *instruction = &event->instruction;
-    if (next == instruction->address && instruction->category == ZYDIS_CATEGORY_STRINGOP)
+    uint64_t address = event->step.address;
+    if (next == address && event->step.repeats)
         return;
-    if (instruction->address == settings.count) {
+    soft_cpu_hide_step(event->cpu);
+    if (address == settings.count) {
         FILE *file = fopen("count", "a");
         fputc(0, file);
         fclose(file);
     }
-    if (first_time_at(&settings.stall, instruction->address)) {
+    if (first_time_at(&settings.stall, address)) {
         publish(event, PERF_AUX_FLAG_TRUNCATED);
         event->enabled = false;
     }
-    if (first_time_at(&settings.overflow, instruction->address))
+    if (first_time_at(&settings.overflow, address))
         event->dropping = STEPS_DROPPED;
-    soft_pt_enter(&event->pt, instruction->address);
+    soft_cpu_enter(event->cpu, address);
     if (!event->dropping)
-        soft_pt_step(&event->pt, instruction, next,
-                     first_time_at(&settings.lie, instruction->address));
+        soft_cpu_executed(event->cpu, next, first_time_at(&settings.lie, address));
     else if (!--event->dropping)
-        soft_pt_overflow(&event->pt, next);
+        soft_cpu_overflow(event->cpu, next);
 }
 
-static long set_going(struct event *event, long signal)
+static int kind_of_syscall_stop(pid_t tid)
 {
     struct __ptrace_syscall_info call = {0};
-    real_ptrace(PTRACE_GET_SYSCALL_INFO, event->tid, (void *)sizeof call, &call);
-    struct user_regs_struct registers = registers_of(event->tid);
-    bool restarts =
-        (long)registers.orig_rax >= 0 && (long)registers.rax >= -516 && (long)registers.rax <= -512;
+    real_ptrace(PTRACE_GET_SYSCALL_INFO, tid, (void *)sizeof call, &call);
+    return call.op;
+}
+
+/* A syscall stops at its entry and its exit even if the tracer does not ask, as for the stub's. */
+static long set_going(struct event *event, long signal)
+{
+    int stop = event->just_stepped ? PTRACE_SYSCALL_INFO_NONE : kind_of_syscall_stop(event->tid);
     long request = event->request;
+    long at_syscalls = request == PTRACE_CONT ? PTRACE_SYSCALL : request;
     event->motion = STILL;
     if (!event->enabled) {
         /* It runs freely. */
-    } else if (event->in_kernel_event || call.op == PTRACE_SYSCALL_INFO_ENTRY ||
-               call.op == PTRACE_SYSCALL_INFO_SECCOMP) {
+    } else if (event->in_kernel_event || stop == PTRACE_SYSCALL_INFO_ENTRY ||
+               stop == PTRACE_SYSCALL_INFO_SECCOMP) {
         event->motion = request == PTRACE_CONT ? LEAVING_KERNEL : STILL;
-        request = request == PTRACE_CONT ? PTRACE_SYSCALL : request;
-    } else if (!restarts || signal) {
-        event->instruction = soft_instruction_at(event->tid, registers.rip);
-        bool calls_kernel = event->instruction.category == ZYDIS_CATEGORY_SYSCALL && !signal;
+        request = at_syscalls;
+    } else {
+        struct soft_place place = event->just_stepped ? event->place : soft_cpu_place(event->cpu);
+        place.restarts &= !signal;
+        event->step = soft_cpu_fetch(event->cpu, place);
+        bool calls_kernel = event->step.calls_kernel && !signal;
         event->motion = calls_kernel ? CALLING_KERNEL : STEPPING;
-        request = calls_kernel ? request : PTRACE_SINGLESTEP;
+        request = calls_kernel ? at_syscalls : PTRACE_SINGLESTEP;
     }
+    event->just_stepped = false;
+    /* Any stop uses an interrupt up, and so do those that the tracer does not see. */
+    if (event->interrupt_asked)
+        real_ptrace(PTRACE_INTERRUPT, event->tid, NULL, NULL);
     return real_ptrace(request, event->tid, NULL, (void *)signal);
 }
 
@@ -307,24 +311,30 @@ static bool take_stop(struct event *event, int status)
     siginfo_t info = {0};
     if (status >> 8 == SIGTRAP)
         real_ptrace(PTRACE_GETSIGINFO, event->tid, NULL, &info);
-    uint64_t pc = registers_of(event->tid).rip;
+    event->place = soft_cpu_place(event->cpu);
+    uint64_t pc = event->place.pc;
+    int kind = status >> 16;
+    bool at_syscall = status >> 8 == (SIGTRAP | 0x80);
     bool stepped = event->motion == STEPPING && info.si_code == TRAP_TRACE;
     bool entered_handler = event->motion == STEPPING && info.si_code == SIGTRAP;
-    bool trapped = event->motion >= STEPPING && !entered_handler && pc == event->instruction.end &&
-                   pc != event->instruction.address;
+    bool trapped = event->motion == CALLING_KERNEL
+                       ? at_syscall || info.si_code > 0
+                       : event->motion == STEPPING && !entered_handler && pc == event->step.end &&
+                             pc != event->step.address && !event->step.calls_kernel;
     if (stepped || trapped)
         note_executed(event, pc);
-    bool ours = event->motion == LEAVING_KERNEL
-                    ? status >> 8 == (SIGTRAP | 0x80)
-                    : (stepped || entered_handler) && event->request != PTRACE_SINGLESTEP;
-    int kind = status >> 16;
+    bool ours = event->motion == STEPPING
+                    ? (stepped || entered_handler) && event->request != PTRACE_SINGLESTEP
+                    : event->motion != STILL && at_syscall && event->request == PTRACE_CONT;
     event->in_kernel_event = kind && kind != PTRACE_EVENT_STOP && kind != PTRACE_EVENT_SECCOMP;
+    event->just_stepped = ours && stepped;
     event->motion = STILL;
     if (!ours) {
         if (event->dropping)
-            soft_pt_overflow(&event->pt, pc);
+            soft_cpu_overflow(event->cpu, pc);
         event->dropping = 0;
-        soft_pt_interrupt(&event->pt, pc);
+        event->interrupt_asked = false;
+        soft_cpu_stop(event->cpu, pc);
         publish(event, 0);
     }
     return ours;
@@ -363,6 +373,8 @@ long ptrace(enum __ptrace_request request, ...)
         event->request = request;
         return set_going(event, (long)data);
     }
+    if (event && request == PTRACE_INTERRUPT)
+        event->interrupt_asked = true;
     /* An interrupt must not overtake the trap of a step. */
     bool paused =
         event && request == PTRACE_INTERRUPT && event->motion == STEPPING && await_own_stop(event);

@@ -35,6 +35,24 @@ static void *wake_later(void *unused)
     return unused;
 }
 
+#ifdef __aarch64__
+__attribute__((noinline)) static void work(long rounds)
+{
+    long sum = 0;
+    __asm__ volatile(".globl work_lap, work_branch\n"
+                     "work_lap: add %1, %1, %0\n"
+                     "subs %0, %0, #1\n"
+                     "work_branch: b.ne work_lap\n"
+                     "b.eq 1f\n"
+                     "1: isb"
+                     : "+r"(rounds), "+r"(sum)
+                     :
+                     : "cc");
+    total = sum;
+}
+
+#define SPIN "spin_lap: ldr w0, %0\n cbz w0, spin_lap" : : "m"(released) : "x0"
+#else
 __attribute__((noinline)) static void work(long rounds)
 {
     __asm__ volatile(".globl work_lap, work_branch\n"
@@ -48,6 +66,9 @@ __attribute__((noinline)) static void work(long rounds)
                      : "cc", "memory");
 }
 
+#define SPIN "spin_lap: cmpl $0, %0\n je spin_lap" : : "m"(released) : "cc"
+#endif
+
 int main(void)
 {
     signal(SIGUSR1, release);
@@ -55,12 +76,10 @@ int main(void)
     pthread_t thread;
     pthread_create(&thread, NULL, wake_later, NULL);
     spinning = 1;
-    __asm__ volatile(".globl spin_lap\n"
-                     "spin_lap: cmpl $0, %0\n"
-                     "je spin_lap"
-                     :
-                     : "m"(released)
-                     : "cc");
+    /* From its second call on, the stub is the last thing before the laps. */
+    for (int i = 0; i < 3; i++)
+        spinner_cpu_ns();
+    __asm__ volatile(".globl spin_lap\n" SPIN);
     pthread_join(thread, NULL);
     work(1000);
     printf("%ld\n", total); /* the total is whole */

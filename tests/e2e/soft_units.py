@@ -1,0 +1,152 @@
+"""Recordings made with the software trace unit: Intel PT here, and CoreSight in an arm64 guest."""
+
+import dataclasses
+import fcntl
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import PROGRAMS, ROOT, Recording, build, require, run
+from trace_files import build_with_encoder, symbols_of
+
+GUEST = "arm64-6.12"
+LIBRARY_FLAGS = ("-shared", "-fPIC", "-U_FORTIFY_SOURCE")
+ONE_SEGMENT = ("--interval", "100s")
+
+PT_SYSFS = {
+    "type": "42", "tsc_art_ratio": "200:2", "max_nonturbo_ratio": "24",
+    "format/pt": "config:0", "format/cyc": "config:1", "format/mtc": "config:9",
+    "format/tsc": "config:10", "format/noretcomp": "config:11", "format/branch": "config:13",
+    "format/mtc_period": "config:14-17", "format/cyc_thresh": "config:19-22",
+    "format/psb_period": "config:24-27", "caps/mtc": "1", "caps/psb_cyc": "1",
+    "caps/mtc_periods": "249", "caps/psb_periods": "17", "caps/cycle_thresholds": "1ff",
+}
+ETM_SYSFS = {
+    "type": "42", "format/cycacc": "config:12", "format/timestamp": "config:28",
+    "cpu0/trcidr/trcidr0": "0x28000ea1", "cpu0/trcidr/trcidr1": "0x4100f403",
+    "cpu0/trcidr/trcidr2": "0x488", "cpu0/mgmt/trctraceid": "0x10", "cpu0/ts_source": "1",
+}
+
+
+@dataclasses.dataclass
+class Scenario:
+    """A setting that is a symbol of the program stands for its address. `other_variant` is an Atom
+    core for Intel PT, and TRBE for CoreSight."""
+
+    source: str = "spin"
+    options: tuple = ()
+    settings: dict = dataclasses.field(default_factory=dict)
+    other_variant: bool = False
+    stub: str = "on"
+
+
+SCENARIOS = {
+    "counted": Scenario(settings={"count": "spin_lap"}),
+    "counted-stub-off": Scenario(settings={"count": "spin_lap"}, other_variant=True, stub="off"),
+    "small-ring": Scenario(options=("--interval", "20ms"), settings={"ring": 4096},
+                           other_variant=True),
+    "one-segment": Scenario(options=ONE_SEGMENT, settings={"ring": 4096}, other_variant=True),
+    "lie": Scenario(settings={"lie": "work_branch"}),
+    "overflow": Scenario(options=ONE_SEGMENT, settings={"overflow": "work_lap"}),
+    "stall": Scenario(options=ONE_SEGMENT, settings={"stall": "work_lap"}),
+    "early-overflow": Scenario(settings={"overflow": "spin_lap"}),
+    "early-stall": Scenario(settings={"stall": "spin_lap"}),
+    "family": Scenario("family", other_variant=True),
+    "stubbed": Scenario("stubbed"),
+    "stubbed-other": Scenario("stubbed", other_variant=True),
+}
+
+
+def write_sysfs(folder, attributes):
+    for name, text in attributes.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+
+
+def variables(library, sysfs, settings):
+    return {"LD_PRELOAD": str(library), "SOFT_UNIT_SYSFS": str(sysfs),
+            "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
+            **{f"SOFT_UNIT_{name.upper()}": str(value) for name, value in settings.items()}}
+
+
+def soft_pt(folder=Path(), **settings):
+    """The environment that gives yore a software Intel PT unit."""
+    write_sysfs(folder / "sysfs/intel_pt", PT_SYSFS)
+    library = build_with_encoder("trace/soft_unit", PROGRAMS / "trace/soft_x86.c", *LIBRARY_FLAGS)
+    return variables(library, (folder / "sysfs").resolve(), settings)
+
+
+class Unit:
+    """Each scenario is recorded once a test run, in a folder of its own."""
+
+    def program(self, source="spin"):
+        return build(f"trace/{source}", "-O1", "-static", "-pthread", compiler=self.compiler)
+
+    def address(self, name):
+        return symbols_of(self.program())[name]
+
+    def script(self, name, environment):
+        scenario = SCENARIOS[name]
+        folder = self.folder / name
+        folder.mkdir()
+        shutil.copy(self.program(scenario.source), folder)
+        settings = {key: self.address(value) if isinstance(value, str) else value
+                    for key, value in scenario.settings.items()}
+        if scenario.other_variant:
+            settings["variant"] = self.other_variant
+        assignments = {**environment(folder, **settings), "YORE_STUB": scenario.stub}
+        command = ["env", *(f"{key}={value}" for key, value in assignments.items()), self.yore,
+                   "record", "-o", "run", *scenario.options, f"./{scenario.source}"]
+        return f"cd {name}; {shlex.join(command)} >out 2>err; echo $? >status"
+
+    def recording(self, name):
+        self.folder = harness.scratch() / f"soft-{self.name}"
+        self.folder.mkdir(exist_ok=True)
+        with open(f"{self.folder}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (self.folder / name).exists():
+                self.make(name)
+        status, out, err = ((self.folder / name / file).read_text()
+                            for file in ("status", "out", "err"))
+        assert status == "0\n", err
+        return Recording(self.folder / name / "run", subprocess.CompletedProcess([], 0, out, err))
+
+
+class IntelPt(Unit):
+    name, compiler, other_variant, yore = "pt", "gcc", "atom", str(harness.YORE)
+
+    def make(self, name):
+        run("sh", "-c", self.script(name, soft_pt), cwd=self.folder)
+
+
+class CoreSight(Unit):
+    name, compiler, other_variant, yore = "etm", "aarch64-linux-gnu-gcc", "trbe", "yore"
+
+    def __init__(self):
+        if GUEST not in os.environ.get("YORE_TEST_GUESTS", "").split():
+            pytest.skip(f"single steps in a guest take minutes; put {GUEST} in YORE_TEST_GUESTS")
+        require("apt-get", "cpio", "qemu-system-aarch64")
+
+    def environment(self, folder, **settings):
+        sinks = {"sinks/trbe0": "0x1234"} if "variant" in settings else {"sinks/tmc_etr0": "0x5678"}
+        write_sysfs(folder / "sysfs/cs_etm", {**ETM_SYSFS, **sinks})
+        return variables("../soft_unit", "sysfs", settings)
+
+    def make(self, name):
+        shutil.copy(build("trace/soft_unit", "-O2", PROGRAMS / "trace/soft_arm.c", *LIBRARY_FLAGS,
+                          compiler=self.compiler), self.folder)
+        cache = os.environ.get("YORE_GUEST_CACHE", str(harness.scratch() / "guest-cache"))
+        result = run(ROOT / "scripts/guest", GUEST, self.folder, "sh", "-c",
+                     self.script(name, self.environment), status=None, timeout=3600,
+                     env={"YORE_GUEST_CACHE": cache, "YORE_GUEST_TIMEOUT": "3000"})
+        if re.search("cannot (fetch|download)", result.stderr):
+            shutil.rmtree(self.folder / name)
+            pytest.skip("Debian's packages cannot be downloaded here")
+        assert result.returncode == 0, result.stderr[-4000:]
