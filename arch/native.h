@@ -17,6 +17,14 @@ struct native_registers {
 /* Which argument of clone names the word for the new thread's id. */
 extern const size_t native_clone_child_tid_arg;
 
+/* What this architecture's kernel keeps from a tracer. */
+extern const struct native_habits {
+    bool hides_register; /* one register cannot be read at the entry and exit stops of a syscall */
+    /* It forgets a thread's syscall, and rewinds an interrupted one, before the stop for a signal.
+     * The first argument, which it then takes from a copy of its own, gives way to the result. */
+    bool forgets_calls;
+} native_habits;
+
 /* These three need a thread in a ptrace stop, and leave the cause of a failure in errno. On entry,
  * *out must hold the thread's registers at its previous stop, or zeros. */
 MUST_CHECK bool native_registers_get(pid_t tid, struct native_registers *out);
@@ -41,6 +49,8 @@ vaddr native_sp(const struct native_registers *registers);
 /* The bytes of the syscall instruction. */
 struct span native_syscall_instruction(void);
 uint64_t native_syscall_number(const struct native_registers *registers);
+/* All of the register that held that number at the entry, where the kernel takes only its half. */
+uint64_t native_syscall_register(const struct native_registers *registers);
 void native_set_syscall_number(struct native_registers *registers, uint64_t number);
 uint64_t native_syscall_arg(const struct native_registers *registers, size_t index);
 void native_set_syscall_arg(struct native_registers *registers, size_t index, uint64_t value);

@@ -9,10 +9,17 @@
 #include "arch/native.h"
 #include "arch/stub_area.h"
 
-/* Each site has a slot of this size, with the code that takes it into the stub. */
+/* Each site has a slot, with the code that takes it into the stub: its size, and how far from the
+ * site it may be. Only where the stub logs register saves is it of any use without syscalls. */
+#if defined(__aarch64__)
+#define STUB_SLOT_BYTES 128
+#define STUB_SLOT_REACH UINT64_C(0x7f00000)
+#define STUB_LOGS_SAVES false
+#else
 #define STUB_SLOT_BYTES 64
-/* How far from its site a slot may be. */
 #define STUB_SLOT_REACH UINT64_C(0x7f000000)
+#define STUB_LOGS_SAVES true
+#endif
 
 struct stub_patch {
     vaddr address;

@@ -13,8 +13,12 @@ MUST_CHECK bool native_cpu_describe(const char *level, struct buffer *storage, s
                                     bool *must_pin, struct error *err);
 /* Whether features can be hidden from any code, even what a program generates. */
 bool native_can_hide_features(void);
-/* Whether a process that is already running can be recorded, and let go unharmed. */
-bool native_can_attach(void);
+/* What to warn of when attaching to a process on this CPU, or NULL. */
+const char *native_attach_caveat(void);
+/* Replay cannot compute the signature of a pointer. These tell whether the CPU signs for a stopped
+ * thread, and whether some code, which starts at a page, asks it to. */
+bool native_has_signing_keys(pid_t tid);
+bool native_signs_pointers(struct span code);
 /* The value that a new program must find in its auxiliary vector, for the kernel's. */
 uint64_t native_auxv_value(uint64_t type, uint64_t value);
 
@@ -25,6 +29,7 @@ struct trap_switch {
     uint64_t on;
     uint64_t off;
     bool survives_exec;
+    bool only_at_exec; /* it would harm a program that has begun */
     bool
         suits_tracer; /* it is dear to flip at a task switch, and harmless to turn on at any time */
 };

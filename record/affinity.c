@@ -21,7 +21,8 @@ void affinity_init(struct tracer *tracer)
 
 static bool must_pin(const struct process *process)
 {
-    return process->space && address_space_has_untrapped_code(process->space);
+    return process->tracer->must_pin && process->space &&
+           address_space_has_untrapped_code(process->space);
 }
 
 static void pin(struct thread *thread)

@@ -1,9 +1,12 @@
 #include "record/attach.h"
 
 #include "arch/traps.h"
+#include "model/scope.h"
 #include "record/affinity.h"
 #include "record/call.h"
+#include "record/forgotten_call.h"
 #include "record/image.h"
+#include "record/memory/proc_maps.h"
 #include "record/process.h"
 #include "record/procfs.h"
 #include "record/restart.h"
@@ -47,6 +50,7 @@ static bool seize_thread(struct process *process, pid_t tid, struct error *err)
     struct thread *thread = thread_find_or_create(process->tracer, tid);
     if (!thread || !process_adopt(process, thread, process->pid))
         return error_no_memory(err);
+    forgotten_call_note(thread);
     thread_interrupt(thread);
     return true;
 }
@@ -69,8 +73,6 @@ static bool seize_listed(struct process *process, struct error *err)
 
 bool attach_seize(struct tracer *tracer, pid_t pid, struct error *err)
 {
-    if (!native_can_attach())
-        return error_set(err, "cannot attach on this architecture; start the program under yore");
     struct procfs_status status;
     if (!procfs_status(pid, &status))
         return error_set(err, "cannot attach to %d: there is no such process", pid);
@@ -190,12 +192,47 @@ static struct thread *first_live(const struct process *process)
     return NULL;
 }
 
+static bool signs_pointers(const struct process *process, struct range code)
+{
+    uint8_t bytes[16 * PAGE_BYTES];
+    for (vaddr at = code.start; at < code.end; at += sizeof bytes) {
+        size_t size =
+            tracee_read_some(&process->memory, at, bytes, min_u64(code.end - at, sizeof bytes));
+        if (native_signs_pointers((struct span){bytes, size}))
+            return true;
+    }
+    return false;
+}
+
+/* Signing cannot be turned off now: the return addresses on its stacks would fail their checks. */
+static bool check_signing(struct thread *thread, struct error *err)
+{
+    struct process *process = thread->process;
+    SCOPED(buffer_deinit) struct buffer maps = {0};
+    if (!native_has_signing_keys(thread->tracee.tid))
+        return true;
+    if (!procfs_read(thread->tracee.tid, "maps", &maps))
+        return error_from_errno(err, "cannot read the mappings of process %d", process->pid);
+    char *text = (char *)maps.data;
+    struct kernel_mapping code;
+    for (char *line; (line = proc_next_line(&text));)
+        if (proc_parse_mapping(line, &code) && (code.access & MAPPING_EXECUTE) &&
+            strcmp(code.name, "[vdso]") != 0 && signs_pointers(process, code.range))
+            return error_set(err,
+                             "cannot attach to %d: %s uses pointer authentication, which can be "
+                             "turned off only when a program starts; start it under yore",
+                             process->pid, code.name[0] ? code.name : "its generated code");
+    return true;
+}
+
 bool attach_begin(struct process *process, struct error *err)
 {
     struct thread *first = first_live(process);
     process->joining = false;
-    if (!image_open(first, err) || !signals_read_handlers(first, err))
+    if (!image_open(first, err) || !check_signing(first, err) || !signals_read_handlers(first, err))
         return false;
+    if (native_attach_caveat())
+        tracer_warn(process->tracer, "%s", native_attach_caveat());
     VEC_EACH (thread, &process->threads)
         if ((*thread)->state != THREAD_EXITED && !take_over(*thread, err))
             return false;

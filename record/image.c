@@ -192,15 +192,16 @@ bool image_exec_exit(struct thread *thread, struct error *err)
 {
     struct process *process = thread->process;
     bool continues = process->phase == PROCESS_RECORDED;
-    thread->execed = false;
     if (continues) {
         call_log_result(thread, 0);
         process->image_number++;
     }
     thread->call.active = thread->call.submitted = false;
-    if (!image_open(thread, err) || !adjust_auxv(thread, err) ||
-        !address_space_patch_vdso(process->space, err) || !stub_install(thread, err) ||
-        !traps_arm(thread, err))
+    bool ready = image_open(thread, err) && adjust_auxv(thread, err) &&
+                 address_space_patch_vdso(process->space, err) && stub_install(thread, err) &&
+                 traps_arm(thread, err);
+    thread->execed = false;
+    if (!ready)
         return false;
     warn_if_privileged(process);
     reset_handlers(&process->handlers);

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #define MAX_LENT_BYTES 512
 
@@ -112,6 +113,14 @@ static bool run_call(struct tracee *tracee, const struct injected_call *call, in
 
     bool ok = run_to(tracee, TRACEE_AT_EXIT, &stop_put_off, err);
     *result = native_syscall_result(&tracee->registers);
+    if (ok && !at_entry && native_habits.forgets_calls &&
+        restart_is_asked(native_syscall_result(&saved))) {
+        /* A restart takes its first argument from the last call that the thread entered. */
+        tracee->registers = saved;
+        native_aim_at_syscall(&tracee->registers, tracee->memory->syscall_site, SYS_getpid);
+        tracee->registers_changed = true;
+        ok = run_to(tracee, TRACEE_AT_EXIT, &stop_put_off, err);
+    }
     if (ok && at_entry) {
         tracee->registers = saved;
         /* Not through its own instruction, which may by now be a jump into the stub. */
@@ -201,6 +210,30 @@ bool tracee_reenter(struct tracee *tracee, enum tracee_stop entry,
     tracee->registers = *registers;
     native_outlive_injection(&tracee->registers);
     tracee->registers_changed = !native_registers_set(tracee->tid, &tracee->registers);
+    if (stop_put_off)
+        kill(tracee->tid, SIGSTOP);
+    return ok;
+}
+
+bool tracee_may_be_rewound(const struct tracee *tracee)
+{
+    return native_habits.forgets_calls &&
+           (tracee->stop == TRACEE_AT_SIGNAL || tracee->stop == TRACEE_AT_TRAP) &&
+           holds_syscall(tracee->memory, native_pc(&tracee->registers));
+}
+
+bool tracee_try_call(struct tracee *tracee, struct error *err)
+{
+    uint64_t mask;
+    uint64_t all = UINT64_MAX;
+    if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 ||
+        ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all, &all) != 0)
+        return error_from_errno(err, "cannot block the signals of thread %d", tracee->tid);
+    bool stop_put_off = false;
+    bool ok = run_to(tracee, TRACEE_AT_ENTRY, &stop_put_off, err);
+    ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof mask, &mask);
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    ok = ok && run_to(tracee, TRACEE_AT_EXIT, &stop_put_off, err);
     if (stop_put_off)
         kill(tracee->tid, SIGSTOP);
     return ok;

@@ -4,6 +4,7 @@
 #include "record/attach.h"
 #include "record/call.h"
 #include "record/clone.h"
+#include "record/forgotten_call.h"
 #include "record/image.h"
 #include "record/process.h"
 #include "record/restart.h"
@@ -112,6 +113,8 @@ void passive_dispatch(struct thread *thread)
             passive_give_up(process, &err);
     } else {
         thread->execed = false;
+        if (process->joining)
+            forgotten_call_recover(thread);
         undo_our_doing(thread);
         if (!thread_is_stopped(thread))
             return;

@@ -2,6 +2,7 @@
 
 #include "model/scope.h"
 #include "record/procfs.h"
+#include "record/signals.h"
 #include "record/stub.h"
 
 #include <stdio.h>
@@ -129,6 +130,7 @@ void thread_rest(struct thread *thread)
     thread->rest_pc = native_pc(registers);
     thread->extended_stale = true;
     thread->saved_stale = true;
+    thread->stops_at_once = false;
 
     /* With a restart code for a result, the kernel would take the mark for a call to restart. */
     if (native_syscall_number(registers) == NATIVE_NO_SYSCALL &&
@@ -141,6 +143,8 @@ void thread_rest(struct thread *thread)
 bool thread_has_moved(const struct thread *thread)
 {
     const struct native_registers *registers = &thread->tracee.registers;
+    if (thread->stops_at_once && native_same_registers(registers, &thread->view))
+        return false;
     return native_syscall_number(registers) == NATIVE_NO_SYSCALL ||
            native_pc(registers) != thread->rest_pc;
 }
@@ -187,7 +191,14 @@ void thread_resume(struct thread *thread)
         process->tracer->attached || (process->own_filter && process->phase == PROCESS_RECORDED);
     bool wants_exit = thread->tracee.in_syscall && (thread->call.active || thread->execed);
     thread->resumed_ns = process->tracer->now_ns;
-    tracee_resume(&thread->tracee, every_call || wants_exit ? PTRACE_SYSCALL : PTRACE_CONT);
+    /* A kernel that forgets calls also wipes the mark of a thread at rest. */
+    thread->stops_at_once = native_habits.forgets_calls && !thread->tracee.in_syscall &&
+                            process->phase == PROCESS_RECORDED && !thread_has_moved(thread) &&
+                            (thread->interrupted || signals_are_queued(thread));
+    if (every_call || wants_exit)
+        tracee_resume_to_call(&thread->tracee);
+    else
+        tracee_resume(&thread->tracee, PTRACE_CONT);
 }
 
 void thread_interrupt(struct thread *thread)

@@ -24,9 +24,9 @@ static void set_result(struct thread *thread, int64_t result)
     thread->tracee.registers_changed = true;
 }
 
-static bool fails_without_handler(enum syscall_id id)
+bool restart_fails_without_handler(const struct thread *thread)
 {
-    switch (id) {
+    switch (last_call(thread)) {
     case SYSCALL_EPOLL_WAIT:
     case SYSCALL_EPOLL_PWAIT:
     case SYSCALL_EPOLL_PWAIT2:
@@ -63,7 +63,7 @@ void restart_hide_interruption(struct thread *thread)
     if (native_syscall_result(&thread->tracee.registers) == RESTART_UNLESS_HANDLED)
         return;
     if (native_syscall_result(&thread->tracee.registers) != -EINTR || call->skipped ||
-        thread->process->own_filter || !fails_without_handler(id) ||
+        thread->process->own_filter || !restart_fails_without_handler(thread) ||
         (call->retries >= MAX_FULL_RETRIES && !restart_can_shorten(id))) {
         call->retries = 0;
         return;

@@ -3,6 +3,8 @@
 
 #include "record/tracer.h"
 
+/* Whether the thread's last call is one that any stop ends with EINTR. */
+bool restart_fails_without_handler(const struct thread *thread);
 /* Under ptrace even an ignored signal interrupts a call, and some fail with EINTR at any
  * interruption. For a thread on its way out of one, leaves that to a real handler. */
 void restart_hide_interruption(struct thread *thread);

@@ -11,6 +11,7 @@
 #include "record/stub.h"
 #include "record/traps.h"
 
+#include <limits.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
@@ -50,16 +51,29 @@ bool signals_are_pending(const struct thread *thread)
            (status.pending_signals & ~thread->signal_mask);
 }
 
-bool signals_fault_is_pending(const struct thread *thread)
+static bool queue_holds(const struct thread *thread, uint32_t flags, uint64_t signals,
+                        int least_code)
 {
     siginfo_t queue[8];
-    struct __ptrace_peeksiginfo_args which = {.nr = COUNT_OF(queue)};
+    struct __ptrace_peeksiginfo_args which = {.flags = flags, .nr = COUNT_OF(queue)};
     for (long count; (count = ptrace(PTRACE_PEEKSIGINFO, thread->tracee.tid, &which, queue)) > 0;
          which.off += (uint64_t)count)
         for (long i = 0; i < count; i++)
-            if (queue[i].si_code > 0 && (signal_bit(queue[i].si_signo) & SIGNALS_OF_FAULTS))
+            if (queue[i].si_code >= least_code && (signal_bit(queue[i].si_signo) & signals))
                 return true;
     return false;
+}
+
+bool signals_fault_is_pending(const struct thread *thread)
+{
+    return queue_holds(thread, 0, SIGNALS_OF_FAULTS, 1);
+}
+
+bool signals_are_queued(const struct thread *thread)
+{
+    uint64_t open = ~(thread->signal_mask | thread->postponed);
+    return queue_holds(thread, 0, open, INT_MIN) ||
+           queue_holds(thread, PTRACE_PEEKSIGINFO_SHARED, open, INT_MIN);
 }
 
 bool signal_dumps_core(int number)

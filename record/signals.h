@@ -26,6 +26,8 @@ MUST_CHECK bool signals_arrived(struct thread *thread, struct error *err);
 void signals_release(struct thread *thread);
 /* Whether the thread would take a signal if it were resumed. */
 bool signals_are_pending(const struct thread *thread);
+/* Far cheaper, but it misses a signal that the kernel had no room to queue. */
+bool signals_are_queued(const struct thread *thread);
 /* Whether it has faulted, and stopped for another reason before it could take the signal. */
 bool signals_fault_is_pending(const struct thread *thread);
 bool signal_dumps_core(int number);

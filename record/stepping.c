@@ -113,10 +113,12 @@ static bool leave_exclusive(struct stepping *stepping, struct error *err)
     hold_off_signals(stepping);
     size_t length;
     while (!stepping->diverted && next_instruction(thread, &length) == INSTRUCTION_EXCLUSIVE) {
-        tracee_resume(tracee, PTRACE_CONT);
+        /* No call may pass unseen while its signals are held off. */
+        stub_pass_next_call(thread->process);
+        thread_resume(thread);
         nanosleep(&(struct timespec){.tv_nsec = EXCLUSIVE_RETRY_NS}, NULL);
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-        if (!tracee_wait(tracee, err))
+        if (!tracee_wait(tracee, err) || !stub_stopped(thread, err))
             return false;
         stepping->diverted = tracee->stop != TRACEE_AT_TRAP || tracee->signal;
         thread->interrupted |= tracee->stop != TRACEE_AT_TRAP;

@@ -91,7 +91,8 @@ static bool map_stub(struct thread *thread, bool *mapped, struct error *err)
 bool stub_install(struct thread *thread, struct error *err)
 {
     const struct trace_unit *trace = thread->process->tracer->options->trace;
-    if ((trace && !trace_passes_over_stub(trace->format.protocol)) || stub_code_image().size == 0)
+    if ((trace && !trace_passes_over_stub(trace->format.protocol)) ||
+        (!STUB_LOGS_SAVES && !stub_takes_syscalls(thread->process)))
         return true;
     struct process *process = thread->process;
     bool mapped;
@@ -115,7 +116,8 @@ bool stub_install(struct thread *thread, struct error *err)
     if (!process->stub)
         return error_no_memory(err);
     process->stub->new_code = (struct range){0, UINT64_MAX};
-    return set_switches(process, err) && stub_patch_register_saves(thread, err);
+    return set_switches(process, err) &&
+           (!STUB_LOGS_SAVES || stub_patch_register_saves(thread, err));
 }
 
 bool stub_inherit(struct process *child, const struct process *parent)
@@ -286,6 +288,9 @@ bool stub_after_syscall(struct thread *thread, struct error *err)
         return true;
     int64_t result = native_syscall_result(&thread->tracee.registers);
     stub_note_code(process->stub, thread->call.number, thread->call.args, result);
+    /* It has slept, as even in the stub the opening of a FIFO can. Its next try is the tracer's. */
+    if (restart_is_asked(result))
+        stub_pass_next_call(process);
     /* A patch can take a syscall of our own, which would get in the way of a signal. */
     bool can_patch = thread->tracee.stop == TRACEE_AT_EXIT && !restart_is_asked(result);
     return forget_descriptors(thread, err) && (!can_patch || patch_sites(thread, err));

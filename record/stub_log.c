@@ -199,12 +199,21 @@ static bool settle(struct thread *thread, struct stub_debt debt, uint64_t starte
     if (debt.kind != STUB_OWES_SYSCALL)
         return true;
 
-    /* It has slept after all, as the opening of a FIFO can. Its next try is the tracer's. */
-    if (restart_is_asked(native_syscall_result(&thread->tracee.registers)))
-        stub_pass_next_call(process);
     const struct tracer *tracer = process->tracer;
     return call_adopt(thread, started_ns ? recording_time(tracer, started_ns) : tracer->now_ns,
                       err);
+}
+
+/* The stop that brought us here comes again, once the thread is out of the stub. */
+static bool learn_result(struct thread *thread, struct error *err)
+{
+    bool suspended = thread->tracee.stop == TRACEE_AT_TRAP && thread->tracee.signal;
+    if (!tracee_try_call(&thread->tracee, err))
+        return false;
+    thread->tracee.stop = TRACEE_AT_TRAP;
+    if (suspended)
+        thread_interrupt(thread);
+    return true;
 }
 
 bool stub_stopped(struct thread *thread, struct error *err)
@@ -216,6 +225,8 @@ bool stub_stopped(struct thread *thread, struct error *err)
 
     vaddr pc = native_pc(registers);
     bool inside = range_contains((struct range){STUB_CODE, STUB_RULES}, pc);
+    if (inside && tracee_may_be_rewound(&thread->tracee) && !learn_result(thread, err))
+        return false;
     union stub_page page;
     if (!read_stub(process, STUB_AREA, &page,
                    inside ? sizeof page : offsetof(struct stub_area, descriptors), err))

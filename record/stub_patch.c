@@ -10,7 +10,8 @@
  * when its library is unloaded, or its page made writable. */
 #define VISITS_BEFORE_RETRY 1024
 #define REGION_BYTES (4 * PAGE_BYTES)
-#define REGION_DISTANCE (UINT64_C(1) << 30)
+#define REGION_DISTANCE (STUB_SLOT_REACH / 2)
+#define LOWEST_REGION (UINT64_C(1) << 20)
 #define MAX_REGIONS 32
 #define SCAN_BYTES (UINT64_C(256) << 10)
 #define SAVE_BYTES 16 /* enough to recognise a register save */
@@ -38,7 +39,8 @@ static bool reserve_region(struct thread *thread, vaddr site, struct slot_region
         return true;
 
     /* Below the code, since heaps grow up from it; and far enough not to disturb the layout. */
-    vaddr hint = is_within_reach(STUB_END, site) ? STUB_END : page_floor(site) - REGION_DISTANCE;
+    vaddr below = max_u64(page_floor(site), LOWEST_REGION + REGION_DISTANCE) - REGION_DISTANCE;
+    vaddr hint = is_within_reach(STUB_END, site) ? STUB_END : below;
     vaddr start;
     if (!stub_map(thread, range_at(hint + stub->regions.count * REGION_BYTES, REGION_BYTES),
                   PROT_READ | PROT_EXEC, false, &start, err))

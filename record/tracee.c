@@ -1,5 +1,6 @@
 #include "record/tracee.h"
 
+#include "arch/traps.h"
 #include "model/scope.h"
 #include "record/procfs.h"
 
@@ -78,6 +79,19 @@ static enum tracee_stop classify_stop(const struct tracee *tracee, int signal)
     }
 }
 
+/* The kernel skips a rehearsed call, and no filter sees it. On its way back to the instruction the
+ * thread traps, where all registers can be read. Any other stop takes the place of the entry. */
+static void enter_for_real(struct tracee *tracee)
+{
+    struct error killed;
+    native_rewind_syscall(&tracee->registers, native_syscall_register(&tracee->registers));
+    tracee->registers_changed = true;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracee_resume(tracee, PTRACE_CONT);
+    while (tracee_wait(tracee, &killed) && tracee->stop == TRACEE_AT_TRAP && !tracee->signal)
+        tracee_resume(tracee, PTRACE_SYSCALL);
+}
+
 void tracee_stopped(struct tracee *tracee, int status)
 {
     tracee->signal = 0;
@@ -99,6 +113,8 @@ void tracee_stopped(struct tracee *tracee, int status)
     tracee->stayed &= tracee->stop == TRACEE_AT_DEATH;
     if (!tracee->stayed && !native_registers_get(tracee->tid, &tracee->registers))
         tracee->stop = TRACEE_RUNNING; /* killed just now: another status follows */
+    if (tracee->rehearsing && tracee->stop == TRACEE_AT_ENTRY)
+        enter_for_real(tracee);
 }
 
 /* A thread that is killed in one stop moves on to its last, and resuming must not hit that. */
@@ -117,8 +133,15 @@ void tracee_resume(struct tracee *tracee, int request)
         has_news(tracee) || ptrace(request, tracee->tid, NULL, signal) != 0;
     if (request != PTRACE_SYSCALL)
         tracee->in_syscall = false;
+    tracee->rehearsing = request == PTRACE_SYSEMU;
     tracee->registers_changed = false;
     tracee->stop = TRACEE_RUNNING;
+}
+
+void tracee_resume_to_call(struct tracee *tracee)
+{
+    bool rehearses = native_habits.hides_register && !tracee->in_syscall;
+    tracee_resume(tracee, rehearses ? PTRACE_SYSEMU : PTRACE_SYSCALL);
 }
 
 /* Waits for a status and leaves it to be collected. A dead leader has none while other threads

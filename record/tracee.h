@@ -48,6 +48,7 @@ struct tracee {
     int signal;      /* what resuming delivers; set it to 0 to drop the signal */
     int event;       /* the PTRACE_EVENT_ of this stop, or 0 */
     bool in_syscall; /* it has stopped at an entry, and not yet at the exit */
+    bool rehearsing; /* it runs under PTRACE_SYSEMU: see tracee_resume_to_call */
     /* Read at every stop. Set `registers_changed` after a change, and resuming writes them back. */
     struct native_registers registers;
     bool registers_changed;
@@ -60,6 +61,8 @@ void tracee_stopped(struct tracee *tracee, int status);
 /* `request` is PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SINGLESTEP, PTRACE_LISTEN or PTRACE_DETACH.
  * A thread that was killed meanwhile counts as running. */
 void tracee_resume(struct tracee *tracee, int request);
+/* As PTRACE_SYSCALL, for a thread that runs the program's code, and so may change any register. */
+void tracee_resume_to_call(struct tracee *tracee);
 /* Waits for the next stop. Fails if the thread dies instead. */
 MUST_CHECK bool tracee_wait(struct tracee *tracee, struct error *err);
 
@@ -91,3 +94,10 @@ MUST_CHECK bool tracee_call(struct tracee *tracee, const struct injected_call *c
  * were read at such a stop. Leaves all its signals blocked. */
 MUST_CHECK bool tracee_reenter(struct tracee *tracee, enum tracee_stop entry,
                                const struct native_registers *registers, struct error *err);
+
+/* Whether the thread stands before a syscall instruction, to which the kernel may have put it back
+ * without telling us that it was interrupted in that call. */
+bool tracee_may_be_rewound(const struct tracee *tracee);
+/* Has such a thread make the call, which is interrupted if it would sleep. It is then AT_EXIT, and
+ * a signal that it was about to take is pending again. */
+MUST_CHECK bool tracee_try_call(struct tracee *tracee, struct error *err);

@@ -2,6 +2,7 @@
 #include "record/tracer.h"
 
 #include "arch/arch.h"
+#include "arch/code_traps.h"
 #include "arch/traps.h"
 #include "model/scope.h"
 #include "model/sources.h"
@@ -302,7 +303,7 @@ static bool open_recording(struct tracer *tracer, struct error *err)
         memory_pool_create(tracer->writer, tracker, tell_warning, tracer, &tracer->pool, err) &&
         (!options->trace ||
          capture_create(options->trace, warn_of_trace, tracer, &tracer->capture, err));
-    if (ok && tracer->must_pin)
+    if (ok && code_traps_needed())
         memory_pool_plant_traps(tracer->pool);
     if (known)
         sched_setaffinity(0, sizeof one, &one);

@@ -82,9 +82,10 @@ struct thread {
     struct thread_state saved;
     vaddr rest_pc; /* of the real registers, which lag behind in a restarted syscall */
 
-    bool interrupted; /* PTRACE_INTERRUPT was sent since its last stop */
-    bool suspended;   /* by job control */
-    pid_t stopped_by; /* the guest that believes that it has stopped it with ptrace */
+    bool interrupted;   /* PTRACE_INTERRUPT was sent since its last stop */
+    bool suspended;     /* by job control */
+    pid_t stopped_by;   /* the guest that believes that it has stopped it with ptrace */
+    bool stops_at_once; /* it was resumed at rest, with a signal or a trap waiting for it */
     bool traps_armed;
     bool execed; /* between the event and the exit of a successful exec */
 

@@ -15,7 +15,7 @@ static bool flip(struct thread *thread, bool on, bool only_lasting, struct error
             .number = row->number,
             .args = {row->option, on ? row->on : row->off},
         };
-        if ((row->survives_exec || !only_lasting) &&
+        if ((row->survives_exec || !only_lasting) && (thread->execed || !row->only_at_exec) &&
             !tracee_call(&thread->tracee, &call, NULL, err))
             return error_wrap(err, "cannot switch the trapping of instructions");
     }
@@ -64,6 +64,8 @@ static bool answer_denied_call(struct thread *thread, const siginfo_t *info, str
     struct process *process = thread->process;
     struct tracee *tracee = &thread->tracee;
     int error = denials_error(&process->tracer->denials, (uint64_t)info->si_syscall);
+    if (native_habits.forgets_calls)
+        native_set_syscall_number(&tracee->registers, (uint64_t)info->si_syscall);
     native_set_syscall_result(&tracee->registers, -error);
     tracee->registers_changed = true;
     tracee->signal = 0;
@@ -78,7 +80,8 @@ bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated,
     *emulated = info->si_signo == SIGSYS && info->si_code > 0 && info->si_errno == DENIAL_MARK;
     if (*emulated)
         return answer_denied_call(thread, info, err);
-    if (info->si_signo != SIGSEGV || info->si_code != SI_KERNEL)
+    bool by_switch = info->si_signo == SIGSEGV && info->si_code == SI_KERNEL && thread->traps_armed;
+    if (!by_switch && (info->si_signo != code_trap_signal || info->si_code != code_trap_cause))
         return true;
 
     uint8_t code[NATIVE_MAX_INSTRUCTION];
@@ -98,5 +101,5 @@ bool traps_emulate(struct thread *thread, const siginfo_t *info, bool *emulated,
     tracee->signal = 0;
     segment_log(process, &event);
     thread_rest(thread);
-    return repair(thread, SIGSEGV, err);
+    return repair(thread, info->si_signo, err);
 }

@@ -36,6 +36,12 @@ static inline uint32_t a64_system_register(uint32_t word)
     return a64_field(word, 5, 16);
 }
 
+/* paciasp and pacibsp */
+static inline bool a64_signs_link(uint32_t word)
+{
+    return (word & ~UINT32_C(0x40)) == 0xd503233f;
+}
+
 /* dc zva */
 static inline bool a64_zeroes_block(uint32_t word)
 {
@@ -62,6 +68,12 @@ static inline bool a64_is_exclusive(uint32_t word)
 static inline bool a64_is_store_exclusive(uint32_t word)
 {
     return a64_is_exclusive(word) && !a64_field(word, 22, 1);
+}
+
+/* b, which reaches 128 MB either way */
+static inline uint32_t a64_jump(uint64_t from, uint64_t to)
+{
+    return 0x14000000 | a64_field((uint32_t)(to - from), 2, 26);
 }
 
 static inline enum flow_ending a64_ending(uint32_t word)

@@ -4,10 +4,12 @@
  */
 #include "arch/code_traps.h"
 
+#include "arch/x86_64/cpuid.h"
 #include "model/scope.h"
 
 #include <Zydis/Zydis.h>
 #include <gelf.h>
+#include <signal.h>
 #include <string.h>
 
 #define CHUNK_BYTES (UINT64_C(64) << 10)
@@ -31,9 +33,20 @@ struct search {
     struct code_traps *out;
 };
 
-struct span code_trap(void)
+const int code_trap_signal = SIGSEGV;
+const int code_trap_cause = SI_KERNEL;
+
+bool code_traps_needed(void)
 {
-    return (struct span){hlt, sizeof hlt};
+    return !x86_cpuid_can_fault();
+}
+
+size_t code_trap_plant(uint8_t *code, size_t size)
+{
+    if (size < sizeof cpuid || memcmp(code, cpuid, sizeof cpuid) != 0)
+        return 0;
+    memcpy(code, hlt, sizeof hlt);
+    return sizeof hlt;
 }
 
 bool code_trap_undo(uint8_t *code, size_t size)

@@ -22,6 +22,7 @@ static const uint8_t arg_words[SYSCALL_ARG_COUNT] = {
 };
 
 const size_t native_clone_child_tid_arg = 3;
+const struct native_habits native_habits = {0};
 
 bool native_registers_get(pid_t tid, struct native_registers *out)
 {
@@ -100,6 +101,11 @@ struct span native_syscall_instruction(void)
 }
 
 uint64_t native_syscall_number(const struct native_registers *registers)
+{
+    return x86_native_const(registers)->orig_rax;
+}
+
+uint64_t native_syscall_register(const struct native_registers *registers)
 {
     return x86_native_const(registers)->orig_rax;
 }

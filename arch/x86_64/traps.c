@@ -34,9 +34,19 @@ bool native_can_hide_features(void)
     return x86_cpuid_can_fault();
 }
 
-bool native_can_attach(void)
+const char *native_attach_caveat(void)
 {
-    return true;
+    return NULL;
+}
+
+bool native_has_signing_keys(UNUSED pid_t tid)
+{
+    return false;
+}
+
+bool native_signs_pointers(UNUSED struct span code)
+{
+    return false;
 }
 
 uint64_t native_auxv_value(uint64_t type, uint64_t value)

@@ -1,4 +1,4 @@
-/* Planting traps in mapped code, on a machine that cannot make cpuid fault. */
+/* Planting traps in mapped code, on a machine that needs them. */
 #include "record/memory/space.h"
 
 #include "arch/code_traps.h"

@@ -65,14 +65,13 @@ bool address_space_patch(struct address_space *space, vaddr address, const void 
 bool patches_plant(struct address_space *space, vaddr address)
 {
     /* After an attach, the code in memory may not be the file's. */
-    uint8_t code[2];
-    struct span trap = code_trap();
-    if (!suits_hidden_patch(space, address, sizeof code) ||
-        !tracee_read(space->memory, address, code, sizeof code))
-        return false;
-    uint8_t planted[] = {trap.data[0], code[1]};
-    return code_trap_undo(planted, sizeof planted) && planted[0] == code[0] &&
-           apply(space, &(struct patch){address, trap.size, PATCH_TRAP, {code[0]}}, trap.data);
+    struct patch patch = {address, 0, PATCH_TRAP, {0}};
+    uint8_t code[CODE_TRAP_BYTES];
+    size_t size = tracee_read_some(space->memory, address, code, sizeof code);
+    memcpy(patch.original, code, size);
+    patch.size = code_trap_plant(code, size);
+    return patch.size && suits_hidden_patch(space, address, patch.size) &&
+           apply(space, &patch, code);
 }
 
 void address_space_remove_traps(struct address_space *space)

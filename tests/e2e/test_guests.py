@@ -1,11 +1,10 @@
 """Recordings made under other kernels and on arm64, in emulated guests, replay on this machine.
 
 One boot makes all of a guest's recordings. That takes minutes, so YORE_TEST_GUESTS must name the
-guests to boot, such as "arm64-6.12 amd64-6.1". Every fifth scenario runs; with YORE_TEST_SAMPLE=1
-all do.
+guests to boot, such as "arm64-6.12 amd64-6.1". YORE_TEST_GUEST_RUNS, a regular expression, picks
+among the programs that are only verified.
 """
 
-import fcntl
 import os
 import random
 import re
@@ -14,91 +13,121 @@ from pathlib import Path
 
 import pytest
 
-import harness
+import test_crash
 import test_memory
 import test_record_behaviour
-from harness import ROOT, Recording, build, gdb_values, require, run, yore
+import test_stub
+from guest import KERNELS, Guest, Run
+from harness import ROOT, Recording, gdb_values, require, run, yore
 from remote import serve
 
-KERNELS = os.environ.get("YORE_TEST_GUESTS", "").split()
 ORACLE_STEPS = 20_000
-SAMPLE = int(os.environ.get("YORE_TEST_SAMPLE", 5))
-
-SCENARIOS = [(f"recorder/{family}", name) for family, name in test_record_behaviour.ORDINARY] + [
-    (program, case) for program in ("anonymous_memory", "mapped_files", "shared_memory")
-    for case in test_memory.CASES[program].split()]
-# x86-64 instructions, and programs with a seccomp filter of their own: see docs/aarch64.md.
-NOT_ON_ARM = "inside_rep|own_seccomp_filter|in_a_sandbox"
 QUERY = ("with recursive c(x) as (select 1 union all select x + 1 from c where x < 3000) "
          "select sum(x), random(), datetime() from c")
-DEBIAN = {
-    "busybox": """busybox sh -c 'trap "echo caught" USR1; kill -USR1 $$; date | wc; sleep 0.1'""",
-    "gzip": "gzip -k /bin/tar --stdout",
-    "sqlite3": f"sqlite3 :memory: '{QUERY}'",
+ANYTHING = ""
+NOT_ON_ARM = {
+    "threads-preempted_inside_rep": "rep is an x86-64 instruction",
+    "signals-timer_inside_rep": "rep is an x86-64 instruction",
+    "crashes-divide": "arm64 does not trap a division by zero",
+    "crashes-parsed": "arm64 does not trap a division by zero",
 }
+# A word in braces stands for a program: its source, and its flags.
+PROGRAMS = {
+    **{name: (f"recorder/{name}", "-pthread") for name in ("threads", "signals", "trees")},
+    **{name: (name, "-O1") for name in [*test_memory.CASES, "mapping_storm", "churn"]},
+    **{name: (name, "-pthread", "-w")
+       for name in ("account", "activity", "changes", "conditions", "passed",
+                    "printed_inputs", "probed", "probed_busy", "shared_counter")},
+    "lazy_binding": ("lazy_binding", "-O1", "-Wl,-z,lazy"),
+    "crashes": ("crashes", "-pthread", "-fno-stack-protector"),
+    "stub_calls": ("stub_calls", "-O1", "-pthread"),
+    "static_calls": ("stub_calls", "-O1", "-pthread", "-static"),
+    "signed": ("recorder/signals", "-pthread", "-mbranch-protection=standard"),
+    "exclusives": ("arm/exclusives", "-pthread"),
+    "hidden_state": ("arm/hidden_state", "-pthread"),
+}
+PORTABLE = {
+    "busybox": Run("""busybox sh -c 'trap "echo got" USR1; kill -USR1 $$; date | wc; sleep 0.1'"""),
+    "gzip": Run("gzip -k /bin/tar --stdout", compared=True),
+    "sqlite3": Run(f"sqlite3 :memory: '{QUERY}'"),
+    **{f"{family}-{name}": Run(f"{{{family}}} {name}", warnings="was killed at an awkward moment")
+       for family, name in test_record_behaviour.ORDINARY},
+    **{f"signals-{name}": Run(f"{{signals}} {name}", status=128 + number)
+       for name, number in test_record_behaviour.FATAL.items()},
+    **{f"signals-{name}": Run(f"{{signals}} {name}")
+       for name in test_record_behaviour.COUNTING_LOOPS},
+    **{f"trees-{name}": Run(f"{{trees}} {name}", warnings="cannot be recorded")
+       for name in test_record_behaviour.REFUSALS},
+    "trees-denied_calls": Run("{trees} denied_calls", before="{trees} contain /usr/bin/env"),
+    **{f"{program}-{case}": Run(f"{{{program}}} {case}", compared=True, warnings="is mapped")
+       for program, cases in test_memory.CASES.items() for case in cases.split()},
+    "mapping_storm": Run("{mapping_storm} 1 400", compared=True),
+    **{f"stub_calls-{mode}": Run(f"{{stub_calls}} {mode}", interval="50ms")
+       for mode in test_stub.MODES},
+    "static_calls-storm": Run("{static_calls} storm"),
+    "no_stub-storm": Run("{stub_calls} storm", before="env YORE_STUB=off"),
+    **{f"crashes-{way}": Run(f"{{crashes}} {way}", status=128 + number, warnings=ANYTHING)
+       for way, number, _, _ in test_crash.CRASHES},
+    **{name: Run(f"{{{name}}}")
+       for name in ("account", "changes", "conditions", "lazy_binding", "passed", "printed_inputs",
+                    "probed", "probed_busy", "shared_counter")},
+    "activity": Run("{activity}", warnings=ANYTHING),
+    "churn": Run("{churn} 5"),
+}
+ARM_ONLY = {
+    "exclusives": Run("{exclusives} contended"),
+    "signed_returns": Run("{signed} timer_among_syscalls"),
+    "x7_under_a_filter": Run("{hidden_state} x7_under_a_filter", interval="10ms"),
+}
+RUNS = {name: row for name, row in {**PORTABLE, **ARM_ONLY}.items()
+        if re.search(os.environ.get("YORE_TEST_GUEST_RUNS", ""), name)}
 
 
-class Guest:
-    def __init__(self, kernel):
-        self.kernel = kernel
-        self.is_arm = kernel.startswith("arm64")
-        self.folder = harness.scratch() / kernel
-        self.scenarios = SCENARIOS[::SAMPLE]
+class Recorder(Guest):
+    def why_not(self, name):
         if self.is_arm:
-            self.scenarios = [row for row in self.scenarios if not re.search(NOT_ON_ARM, row[1])]
-            self.scenarios.append(("arm/exclusives", "contended"))
-        if kernel == "arm64-6.1":  # It cannot trap the counter.
-            self.scenarios = [row for row in self.scenarios if "rdtsc" not in row[1]]
-        if "16k" in kernel:  # The memory programs take pages to be 4K.
-            self.scenarios = [row for row in self.scenarios if "/" in row[0]]
+            return NOT_ON_ARM.get(name)
+        return "it is for arm64" if name in ARM_ONLY else None
 
-    def install(self, source, *flags):
-        compiler = "aarch64-linux-gnu-gcc" if self.is_arm else "gcc"
-        return "./" + Path(shutil.copy(build(source, *flags, compiler=compiler), self.folder)).name
+    def expand(self, text):
+        return re.sub(r"{(\w+)}", lambda word: self.install(*PROGRAMS[word[1]], name=word[1]), text)
+
+    def lay_out_files(self):
+        given = self.folder / "given"
+        given.mkdir(exist_ok=True)
+        (given / "old").write_bytes(bytes(range(251)) * 400)
+        os.utime(given / "old", (86400, 86400))
+        shutil.copy(ROOT / "examples/playlist.txt", given)
+        for name, factor in (("one.so", 1), ("two.so", 2)):
+            self.install("generated_code", f"-DPLUGIN={factor}", "-shared", "-fPIC",
+                         name=f"given/{name}")
 
     def script(self):
-        runs = dict(DEBIAN, playlist=self.install(ROOT / "examples/playlist.c") + " <playlist.txt")
-        shutil.copy(ROOT / "examples/playlist.txt", self.folder)
-        for source, name in self.scenarios:
-            runs[f"{Path(source).name}-{name}"] = f"{self.install(source, '-pthread')} {name}"
+        self.lay_out_files()
+        runs = {name: row for name, row in RUNS.items() if not self.why_not(name)}
+        runs["playlist"] = Run(self.install(ROOT / "examples/playlist.c") + " <playlist.txt")
+        runs["stops"] = Run("{stub_calls} stops", interval="1m")
+        runs["static_stops"] = Run("{static_calls} stops", interval="1m")
+        runs["allocation_stops"] = Run("{stub_calls} allocation_stops", interval="1m")
+        twice = "; ".join(["{stub_calls} stops_so_far"] * 2)
+        runs["second_run"] = Run(f"sh -c '{twice}; true'", interval="1m")
         if self.is_arm:
-            runs["subject"] = self.install("arm/subject", "-O2", "-nostdlib", "-static",
-                                           "-fno-math-errno", "-march=armv8.1-a")
-            yield f"{self.install('arm/stepper', '-O2')} {ORACLE_STEPS} ./subject >stepped"
-        for name, command in runs.items():
-            yield "head -c 25100 /bin/tar >old; touch -d 1970-01-02 old"
-            yield (f"timeout 120 yore record -o {name}.run --interval 200ms -- {command} "
-                   f">{name}.out 2>{name}.err; echo $? >{name}.status")
-
-    def boot(self):
-        (self.folder / "script").write_text("\n".join(self.script()))
-        cache = os.environ.get("YORE_GUEST_CACHE", str(harness.scratch() / "guest-cache"))
-        result = run(ROOT / "scripts/guest", self.kernel, self.folder, "sh", "script", status=None,
-                     timeout=3600, env={"YORE_GUEST_CACHE": cache, "YORE_GUEST_TIMEOUT": "3000"})
-        (self.folder / "booted").write_text(result.stderr[-4000:] if result.returncode else "")
-
-    def recording(self, name, status=0):
-        shown = (self.folder / f"{name}.err").read_text()
-        assert int((self.folder / f"{name}.status").read_text()) == status, shown
-        return Recording(self.folder / f"{name}.run", None)
+            runs["subject"] = Run(self.install("arm/subject", "-O2", "-nostdlib", "-static",
+                                               "-fno-math-errno", "-march=armv8.1-a"))
+            yield (f"{self.install('arm/stepper', '-O2')} {ORACLE_STEPS} {runs['subject'].command} "
+                   ">stepped")
+            walk = self.install("arm/stub_walk", f"-I{ROOT}", "-fno-strict-aliasing",
+                                ROOT / "arch/aarch64/host/native.c", ROOT / "model/bytes.c",
+                                ROOT / "arch/aarch64/host/stub_code.c", "-ffunction-sections",
+                                "-Wl,--gc-sections")
+            yield f"yore record -o /tmp/dump -- {walk} dump | {walk} >walked 2>&1"
+        for name, row in runs.items():
+            yield from map(self.expand, self.lines_to_record(name, row))
 
 
 @pytest.fixture(params=KERNELS or [None])
 def guest(request):
-    if not request.param:
-        pytest.skip("guests take minutes to boot; name some in YORE_TEST_GUESTS")
-    guest = Guest(request.param)
-    require("apt-get", "cpio", "qemu-system-aarch64" if guest.is_arm else "qemu-system-x86_64")
-    guest.folder.mkdir(exist_ok=True)
-    with open(f"{guest.folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (guest.folder / "booted").exists():
-            guest.boot()
-    failure = (guest.folder / "booted").read_text()
-    if re.search("cannot (fetch|download)", failure):
-        pytest.skip("Debian's packages cannot be downloaded here")
-    assert not failure, failure
-    return guest
+    return Recorder(request.param).boot()
 
 
 def test_a_kept_arm64_recording_replays():
@@ -115,14 +144,51 @@ def test_a_recording_from_another_cpu_model_replays():
     assert Recording(Path("flags.run").resolve(), None).verify()["segments"] == 10
 
 
-def test_programs_recorded_in_the_guest_verify_here(guest):
-    failures = {}
-    for name in [*DEBIAN, *(f"{Path(source).name}-{name}" for source, name in guest.scenarios)]:
-        try:
-            guest.recording(name).verify()
-        except AssertionError as failure:
-            failures[name] = str(failure)[:700]
-    assert not failures, "\n".join(f"{name}: {why}" for name, why in failures.items())
+@pytest.mark.parametrize("name", RUNS if KERNELS else ["all"])
+def test_a_program_recorded_in_the_guest_verifies_here(guest, name):
+    if guest.why_not(name):
+        pytest.skip(guest.why_not(name))
+    row = RUNS[name]
+    recording = guest.recording(name, row.status)
+    assert all(re.search(row.warnings, line) for line in guest.text(f"{name}.err").splitlines())
+    if row.compared:
+        assert guest.text(f"{name}.out") == guest.text(f"{name}.native.out")
+    recording.verify()
+    if name.removeprefix("signals-") in test_record_behaviour.COUNTING_LOOPS:
+        require("gdb-multiarch")
+        shown = recording.gdb("handle SIGALRM nostop pass", "break caught", "continue", "p seen")
+        assert gdb_values(shown) == guest.text(f"{name}.out").split()[:1]
+
+
+@pytest.mark.parametrize("name", ["stops", "static_stops", "allocation_stops"])
+def test_a_thousand_calls_in_the_guest_make_few_stops(guest, name):
+    guest.recording(name).verify()
+    assert int(guest.text(f"{name}.out")) < 100
+
+
+def test_a_second_run_in_the_guest_has_its_sites_patched_beforehand(guest):
+    guest.recording("second_run").verify()
+    first, second = map(int, guest.text("second_run.out").split())
+    assert second < first - 10
+
+
+def test_the_arm64_stub_unwinds_from_every_instruction(guest):
+    if not guest.is_arm:
+        pytest.skip("stub_unwind_test.c covers x86-64")
+    served, declined, *turned_back = guest.text("walked").splitlines()
+    assert int(served) > int(declined) > 50 and len(list(map(int, turned_back))) == 2
+
+
+def test_gdb_steps_over_a_call_that_the_arm64_stub_made(guest):
+    if not guest.is_arm:
+        pytest.skip("test_stub.py covers x86-64")
+    require("gdb-multiarch")
+    shown = guest.recording("stops").gdb(
+        "catch syscall lseek", "ignore 1 100", "continue", "delete", "x/i $pc", "set $at = $pc",
+        "backtrace", "stepi", "print $pc - $at", "print $x0", "x/bx 0x70000000")
+    assert re.search(r"=> .*\bsvc", shown) and re.search(r"^#\d .* main ", shown, re.M), shown
+    assert gdb_values(shown) == ["4", "50"]
+    assert "Cannot access memory at address 0x70000000" in shown
 
 
 def test_the_demo_is_solved_from_a_guest_recording(guest):

@@ -6,6 +6,8 @@ import pytest
 from harness import gdb_values, line_of, run
 
 LINKING = {"dynamic": (), "static": ("-static",)}
+MODES = ["storm", "full_pipe", "fifo", "bad_pointers", "broken_pipe", "masks", "children",
+         "own_filter", "take_its_address", "mapped_file", "heap", "libraries", "flood"]
 
 
 def stub_calls(build, *flags):
@@ -22,9 +24,7 @@ def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub,
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("mode", ["storm", "full_pipe", "fifo", "bad_pointers", "broken_pipe",
-                                  "masks", "children", "own_filter", "take_its_address",
-                                  "mapped_file", "heap", "libraries", "flood"])
+@pytest.mark.parametrize("mode", MODES)
 def test_program_behaves_as_it_does_alone_and_replays(build, record, tmp_path, mode):
     (tmp_path / "alone").mkdir()
     run(stub_calls(build), mode, cwd="alone")

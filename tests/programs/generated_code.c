@@ -18,15 +18,41 @@ int plugin(int value)
 
 typedef int function(int);
 
+#define ADDER_BYTES 8
+
+#ifdef __x86_64__
 static void put_adder(char *code, int32_t amount)
 {
-    memcpy(code, "\x8d\x87....\xc3", 7); /* lea amount(%rdi), %eax; ret */
+    memcpy(code, "\x8d\x87....\xc3", ADDER_BYTES); /* lea amount(%rdi), %eax; ret */
     memcpy(code + 2, &amount, sizeof amount);
 }
 
-static void call(const char *code)
+/* incl 2(%rip) */
+static const uint8_t raise_next_amount[] = {0xff, 0x05, 0x02, 0, 0, 0};
+#else
+static void put_adder(char *code, int32_t amount)
+{
+    const uint32_t words[] = {0x11000000 | amount << 10, 0xd65f03c0}; /* add w0, w0, amount; ret */
+    memcpy(code, words, sizeof words);
+}
+
+static const uint32_t raise_next_amount[] = {
+    0x10000121, /* adr x1, the instruction after these */
+    0xb9400022, /* ldr w2, [x1] */
+    0x11100042, /* add w2, w2, 1 << 10 */
+    0xb9000022, /* str w2, [x1] */
+    0xd50b7b21, /* dc cvau, x1 */
+    0xd5033b9f, /* dsb ish */
+    0xd50b7521, /* ic ivau, x1 */
+    0xd5033b9f, /* dsb ish */
+    0xd5033fdf, /* isb */
+};
+#endif
+
+static void call(char *code)
 {
     int sum = 0;
+    __builtin___clear_cache(code, code + sizeof raise_next_amount + ADDER_BYTES);
     for (int i = 0; i < 1000; i++)
         sum = ((function *)code)(sum);
     show("sum", &sum, sizeof sum);
@@ -44,8 +70,8 @@ static void rewritten_in_place(void)
 static void rewriting_itself(void)
 {
     char *code = map(PAGE, ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, "\xff\x05\x02\0\0\0", 6); /* incl 2(%rip): the next instruction's amount */
-    put_adder(code + 6, 0);
+    memcpy(code, raise_next_amount, sizeof raise_next_amount);
+    put_adder(code + sizeof raise_next_amount, 0);
     call(code);
 }
 
@@ -70,7 +96,9 @@ static void through_a_second_view(void)
         put_adder(writable, i);
         call(code);
     }
-    CHECK(pwrite(fd, "\x09", 1, 2) == 1);
+    char bytes[ADDER_BYTES];
+    put_adder(bytes, 9);
+    CHECK(pwrite(fd, bytes, sizeof bytes, 0) == sizeof bytes);
     call(code);
 }
 
@@ -80,7 +108,7 @@ static void through_proc_mem(void)
     char *code = map(PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int fd = open("/proc/self/mem", O_RDWR);
     for (int i = 1; i <= 4; i++) {
-        char bytes[7];
+        char bytes[ADDER_BYTES];
         put_adder(bytes, i);
         CHECK(pwrite(fd, bytes, sizeof bytes, (off_t)code) == sizeof bytes);
         call(code);

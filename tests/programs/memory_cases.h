@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PAGE ((size_t)4096)
+#define PAGE ((size_t)getpagesize())
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 #define CHECK(condition)                                                                 \
@@ -45,8 +45,9 @@ static inline void show(const char *label, const void *start, size_t size)
 
 static inline void fill(void *start, size_t size, unsigned seed)
 {
+    size_t page = PAGE;
     for (size_t i = 0; i < size; i++)
-        ((volatile uint8_t *)start)[i] = (uint8_t)(seed + i * 7 + i / PAGE) | 1;
+        ((volatile uint8_t *)start)[i] = (uint8_t)(seed + i * 7 + i / page) | 1;
 }
 
 static inline char *map(size_t size, int protection, int flags, int fd, off_t offset)

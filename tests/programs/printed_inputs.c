@@ -1,11 +1,12 @@
 /* Prints what differs in every run, so that a test can ask GDB for the same values. */
+#include "counter.h"
+
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 int main(void)
 {
@@ -20,7 +21,7 @@ int main(void)
     values[2] = wall.tv_sec * 1000000 + wall.tv_usec;
     values[3] = time(NULL);
     values[4] = getpid();
-    values[5] = __rdtsc();
+    values[5] = read_counter();
     values[6] = *(unsigned long *)getauxval(AT_RANDOM);
     values[7] = (unsigned long)values;
     for (int i = 0; i < 8; i++) /* all known */

@@ -1,4 +1,6 @@
 /* Syscalls in loops, so that their sites are patched. Each mode checks itself, and exits with 0. */
+#include "counter.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +25,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PAGE 4096
+#define PAGE getpagesize()
+#define BLOCK 4096
 #define WARM 10
 #define STUB_ADDRESS 0x70000000
 
@@ -75,9 +78,13 @@ static void stops(void)
 
 static void check_place(int number, siginfo_t *info, void *context)
 {
-    const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    assert(registers[REG_RIP] >> 24 != STUB_ADDRESS >> 24);
-    assert(registers[REG_RSP] >> 24 != STUB_ADDRESS >> 24);
+    const mcontext_t *saved = &((ucontext_t *)context)->uc_mcontext;
+#ifdef __x86_64__
+    uint64_t pc = saved->gregs[REG_RIP], sp = saved->gregs[REG_RSP];
+#else
+    uint64_t pc = saved->pc, sp = saved->sp;
+#endif
+    assert(pc >> 24 != STUB_ADDRESS >> 24 && sp >> 24 != STUB_ADDRESS >> 24);
     count_signal(number, info, context);
     getppid();
 }
@@ -95,7 +102,7 @@ static void storm(void)
 
 static void *drain_slowly(void *argument)
 {
-    char bytes[PAGE];
+    char bytes[BLOCK];
     while (read(*(int *)argument, bytes, sizeof bytes) > 0)
         usleep(300);
     return NULL;
@@ -104,7 +111,7 @@ static void *drain_slowly(void *argument)
 /* The recorder's own interruptions must not cut short a write that waits. */
 static void full_pipe(void)
 {
-    static const char block[3 * PAGE];
+    static const char block[3 * BLOCK];
     int ends[2];
     pthread_t reader;
     close(warm_file());
@@ -195,8 +202,7 @@ static void masks(void)
               NULL);
     for (int i = 0; i < WARM; i++) {
         sigprocmask(SIG_BLOCK, &set, NULL);
-        __builtin_ia32_rdtsc(); /* a trap of the recorder's, for which the kernel unblocks SIGSEGV
-                                 */
+        read_counter(); /* a trap of the recorder's, for which the kernel unblocks SIGSEGV */
         raise(SIGUSR1);
         assert(signals == i);
         sigprocmask(SIG_UNBLOCK, &set, &old);

@@ -15,6 +15,7 @@
 #define MODE_32_BIT 0x10
 
 const size_t native_clone_child_tid_arg = 4;
+const struct native_habits native_habits = {.hides_register = true, .forgets_calls = true};
 
 static bool transfer(enum __ptrace_request request, pid_t tid, int set, const void *data,
                      size_t size)
@@ -58,6 +59,8 @@ static void interpret(pid_t tid, uint8_t stop, const struct arm_native *before,
     } else if (was_rewound(before, now)) {
         *now = *before;
         now->phase = ARM_REWOUND;
+    } else {
+        now->first_arg = now->user.regs[0];
     }
 }
 
@@ -95,10 +98,10 @@ bool native_registers_set(pid_t tid, const struct native_registers *registers)
 
 void native_outlive_injection(struct native_registers *registers)
 {
-    /* The kernel would restart the call with the injected one's first argument. */
+    /* The thread is at an exit now, from where the kernel rewinds it afresh. */
     struct arm_native *native = arm_native(registers);
-    if (native->phase == ARM_EXITING && restart_is_asked((int64_t)native->user.regs[0]))
-        native->phase = ARM_REWOUND;
+    if (native->phase == ARM_REWOUND)
+        native->phase = ARM_EXITING;
 }
 
 bool native_extended_get(pid_t tid, struct buffer *out)
@@ -161,6 +164,11 @@ struct span native_syscall_instruction(void)
 uint64_t native_syscall_number(const struct native_registers *registers)
 {
     return arm_native_const(registers)->number;
+}
+
+uint64_t native_syscall_register(const struct native_registers *registers)
+{
+    return arm_native_const(registers)->user.regs[A64_SYSCALL_NUMBER];
 }
 
 void native_set_syscall_number(struct native_registers *registers, uint64_t number)

@@ -3,14 +3,15 @@
 #include "arch/aarch64/host/native.h"
 #include "arch/aarch64/instructions.h"
 #include "arch/aarch64/system_registers.h"
-#include "arch/code_traps.h"
 #include "arch/trace_host.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #define READ_SYSTEM_REGISTER(name)                       \
     ({                                                   \
@@ -46,10 +47,28 @@ bool native_can_hide_features(void)
     return true;
 }
 
-/* Such a process has signed pointers on its stack and has seen the CPU's features, and without a
- * seccomp stop x7 cannot be read. */
-bool native_can_attach(void)
+const char *native_attach_caveat(void)
 {
+    return getauxval(AT_HWCAP) & HWCAP_SVE
+               ? "this CPU has SVE, which cannot be hidden from a running process: replay diverges "
+                 "where it is used, as in the C library's memcpy; start the program under yore"
+               : NULL;
+}
+
+bool native_has_signing_keys(pid_t tid)
+{
+    uint64_t keys;
+    struct iovec area = {&keys, sizeof keys};
+    if (ptrace(PTRACE_GETREGSET, tid, (uintptr_t)NT_ARM_PAC_ENABLED_KEYS, &area) == 0)
+        return keys & (PR_PAC_APIAKEY | PR_PAC_APIBKEY);
+    return getauxval(AT_HWCAP) & HWCAP_PACA;
+}
+
+bool native_signs_pointers(struct span code)
+{
+    for (struct cursor words = cursor_over(code); words.left >= A64_BYTES;)
+        if (a64_signs_link(cursor_u32(&words)))
+            return true;
     return false;
 }
 
@@ -65,7 +84,7 @@ const struct trap_switch *native_trap_switch(UNUSED const struct cpu_info *cpu, 
     /* Signing pointers is turned off, since replay has no keys. It stays off until exec: "off"
      * names no key, because pointers that were left unsigned would then fail their check. */
     static const struct trap_switch signing = {SYS_prctl, PR_PAC_SET_ENABLED_KEYS, ADDRESS_KEYS,
-                                               .off = 0};
+                                               .off = 0, .only_at_exec = true};
     static const struct trap_switch counter = {SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, PR_TSC_ENABLE,
                                                .survives_exec = true};
     if (prctl(PR_PAC_GET_ENABLED_KEYS, 0, 0, 0, 0) >= 0 && index-- == 0)
@@ -137,22 +156,6 @@ size_t native_signal_frame_size(struct span stack, vaddr sp)
     }
     return min_u64(stack.size,
                    (size + frame_record - 1) / frame_record * frame_record + frame_record);
-}
-
-/* A program learns its features from the auxiliary vector, so no code needs traps. */
-void code_traps_find(UNUSED int fd, struct code_traps *out)
-{
-    *out = (struct code_traps){.complete = true};
-}
-
-struct span code_trap(void)
-{
-    return (struct span){0};
-}
-
-bool code_trap_undo(UNUSED uint8_t *code, UNUSED size_t size)
-{
-    return false;
 }
 
 uint64_t trace_host_ticks(void)

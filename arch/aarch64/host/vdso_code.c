@@ -43,8 +43,7 @@ void vdso_emit_body(struct vdso_plan *plan, uint32_t number)
 
 struct vdso_jump vdso_jump_between(size_t from, size_t to)
 {
-    const uint32_t branch = 0x14000000;
-    uint32_t code[] = {LANDING_PAD, branch | a64_field((uint32_t)(to - from - A64_BYTES), 2, 26)};
+    uint32_t code[] = {LANDING_PAD, a64_jump(from + A64_BYTES, to)};
     struct vdso_jump jump = {.offset = from, .size = sizeof code};
     memcpy(jump.code, code, sizeof code);
     return jump;

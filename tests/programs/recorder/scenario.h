@@ -2,6 +2,8 @@
  * sees, so a difference from a native run shows in its exit status. */
 #pragma once
 
+#include "../counter.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>

@@ -13,7 +13,7 @@ static void *compute_and_check(void *unused)
     for (uint64_t sum = 0, i = 1; !ending; i++) {
         struct timespec now;
         sum += i;
-        CHECK(sum == i * (i + 1) / 2 && __builtin_ia32_rdtsc() != 0);
+        CHECK(sum == i * (i + 1) / 2 && read_counter() != 0);
         CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
         compute(20000);
         if (i % 16 == 0)
@@ -112,7 +112,7 @@ SCENARIO(churns)
 {
     static char noise[1 << 18];
     for (int round = atoi(arguments[2]); round > 0; round--) {
-        CHECK(getrandom(noise, sizeof noise, 0) > 0 && __builtin_ia32_rdtsc() != 0);
+        CHECK(getrandom(noise, sizeof noise, 0) > 0 && read_counter() != 0);
         usleep(5000);
     }
 }

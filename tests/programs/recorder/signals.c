@@ -33,13 +33,19 @@ static void note_counter(int number)
     siglongjmp(escape, 1);
 }
 
-#ifdef __x86_64__
 SCENARIO(loop_in_memory_only)
 {
     handle(SIGALRM, note_counter, 0);
     if (!sigsetjmp(escape, 1)) {
         ualarm(10000, 0);
+#ifdef __x86_64__
         __asm__ volatile("1: incq %0\n xor %%eax, %%eax\n jmp 1b" : "+m"(counter) : : "rax");
+#else
+        __asm__ volatile("1: ldr x0, %0\n add x0, x0, 1\n str x0, %0\n mov x0, 0\n b 1b"
+                         : "+Q"(counter)
+                         :
+                         : "x0");
+#endif
     }
     caught();
 }
@@ -47,7 +53,12 @@ SCENARIO(loop_in_memory_only)
 static void note_vector(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
-    memcpy(&seen, &((ucontext_t *)context)->uc_mcontext.fpregs->_xmm[3], sizeof seen);
+    const mcontext_t *saved = &((ucontext_t *)context)->uc_mcontext;
+#ifdef __x86_64__
+    memcpy(&seen, &saved->fpregs->_xmm[3], sizeof seen);
+#else
+    memcpy(&seen, &((const struct fpsimd_context *)saved->__reserved)->vregs[3], sizeof seen);
+#endif
     siglongjmp(escape, 1);
 }
 
@@ -57,13 +68,16 @@ SCENARIO(loop_in_vector_registers_only)
     CHECK(sigaction(SIGALRM, &action, NULL) == 0);
     if (!sigsetjmp(escape, 1)) {
         ualarm(10000, 0);
+#ifdef __x86_64__
         __asm__ volatile("pxor %%xmm3, %%xmm3\n pcmpeqd %%xmm4, %%xmm4\n"
                          "1: psubq %%xmm4, %%xmm3\n jmp 1b" ::
                              : "xmm3", "xmm4");
+#else
+        __asm__ volatile("movi d3, 0\n movi d4, -1\n 1: sub d3, d3, d4\n b 1b" ::: "v3", "v4");
+#endif
     }
     caught();
 }
-#endif
 
 SCENARIO(timer_among_syscalls)
 {
@@ -217,9 +231,8 @@ SCENARIO(rdtsc_while_sigsegv_is_blocked)
     uint64_t first = __builtin_ia32_rdtsc();
     CHECK(__builtin_ia32_rdtscp(&core) > first);
 #else
-    uint64_t first, second;
-    __asm__ volatile("mrs %0, cntvct_el0\n mrs %1, cntvct_el0" : "=r"(first), "=r"(second));
-    CHECK(second >= first);
+    uint64_t first = read_counter();
+    CHECK(read_counter() >= first);
 #endif
     sigprocmask(SIG_BLOCK, NULL, &now);
     sigaction(SIGSEGV, NULL, &action);

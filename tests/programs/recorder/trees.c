@@ -56,9 +56,7 @@ SCENARIO(spawns)
 SCENARIO(failed_exec)
 {
     CHECK(execl("/dev/null", "null", (char *)NULL) < 0 && errno == EACCES);
-#ifdef __x86_64__
-    CHECK(__builtin_ia32_rdtsc() != 0);
-#endif
+    CHECK(read_counter() != 0);
 }
 
 static int add_one(void *unused)

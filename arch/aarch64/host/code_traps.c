@@ -1,0 +1,85 @@
+/* Before Linux 6.12 a read of the counter cannot be made to fault, so each becomes a breakpoint. */
+#include "arch/code_traps.h"
+
+#include "arch/aarch64/instructions.h"
+#include "arch/aarch64/system_registers.h"
+
+#include <gelf.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define TARGET_BITS 5
+/* mrs x0, cntvct_el0 */
+#define READ_COUNTER (0xd5300000 | SYSTEM_CNTVCT << TARGET_BITS)
+/* brk, with an immediate that no toolchain uses; the register that was read into is added to it. */
+#define TRAP (0xd4200000 | 0x7960 << TARGET_BITS)
+
+const int code_trap_signal = SIGTRAP;
+const int code_trap_cause = TRAP_BRKPT;
+
+bool code_traps_needed(void)
+{
+    int mode;
+    return prctl(PR_GET_TSC, &mode) != 0;
+}
+
+static bool reads_counter(uint32_t word)
+{
+    return word >> TARGET_BITS == READ_COUNTER >> TARGET_BITS;
+}
+
+static uint32_t first_word(const uint8_t *code, size_t size)
+{
+    struct cursor cursor = cursor_over((struct span){code, size});
+    return cursor_u32(&cursor);
+}
+
+size_t code_trap_plant(uint8_t *code, size_t size)
+{
+    uint32_t word = first_word(code, size);
+    if (!reads_counter(word))
+        return 0;
+    word = TRAP | a64_field(word, 0, TARGET_BITS) << TARGET_BITS;
+    memcpy(code, &word, sizeof word);
+    return sizeof word;
+}
+
+bool code_trap_undo(uint8_t *code, size_t size)
+{
+    uint32_t word = first_word(code, size);
+    uint32_t target = a64_field(word, TARGET_BITS, TARGET_BITS);
+    if (word != (TRAP | target << TARGET_BITS))
+        return false;
+    word = READ_COUNTER | target;
+    memcpy(code, &word, sizeof word);
+    return true;
+}
+
+static bool search_section(int fd, const GElf_Shdr *section, struct code_traps *out)
+{
+    uint32_t words[4 * PAGE_BYTES];
+    for (uint64_t at = 0; at < section->sh_size; at += sizeof words) {
+        uint64_t offset = section->sh_offset + at;
+        size_t size = min_u64(sizeof words, section->sh_size - at);
+        if (pread(fd, words, size, (off_t)offset) != (ssize_t)size)
+            return false;
+        for (size_t i = 0; i < size / A64_BYTES; i++)
+            if (reads_counter(words[i]) && !VEC_PUSH(&out->offsets, offset + i * A64_BYTES))
+                return false;
+    }
+    return true;
+}
+
+void code_traps_find(int fd, struct code_traps *out)
+{
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    *out = (struct code_traps){.complete = elf != NULL};
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; out->complete && (section = elf_nextscn(elf, section));)
+        out->complete = gelf_getshdr(section, &header) &&
+                        (header.sh_type != SHT_PROGBITS || !(header.sh_flags & SHF_EXECINSTR) ||
+                         search_section(fd, &header, out));
+    elf_end(elf);
+}

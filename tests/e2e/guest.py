@@ -1,0 +1,90 @@
+"""Records many programs in one boot of an emulated guest."""
+
+import dataclasses
+import fcntl
+import os
+import re
+import shlex
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import ROOT, Recording, build, require, run
+
+KERNELS = os.environ.get("YORE_TEST_GUESTS", "").split()
+
+
+@dataclasses.dataclass
+class Run:
+    command: str
+    status: int = 0
+    interval: str = "200ms"
+    before: str = ""  # what `yore record` is run through
+    compared: bool = False  # it prints the same in every run, and is run natively too
+    warnings: str = "(?!)"  # what each line of its standard error must match
+
+
+class Guest:
+    """A subclass writes the script. It runs once, for all the jobs of a test run."""
+
+    cpu = None
+
+    def __init__(self, kernel):
+        if not kernel:
+            pytest.skip("guests take minutes to boot; name some in YORE_TEST_GUESTS")
+        self.kernel = kernel
+        self.is_arm = kernel.startswith("arm64")
+        self.folder = harness.scratch() / f"{type(self).__name__}-{kernel}"
+        require("apt-get", "cpio", "qemu-system-aarch64" if self.is_arm else "qemu-system-x86_64")
+        self.folder.mkdir(exist_ok=True)
+
+    def install(self, source, *flags, name=None):
+        """Builds a test program for the guest, and gives its path there."""
+        name = name or Path(source).stem
+        compiler = "aarch64-linux-gnu-gcc" if self.is_arm else "gcc"
+        program = build(source, *flags, compiler=compiler)
+        if not (self.folder / name).exists():
+            shutil.copy(program, self.folder / name)
+        return f"/run/folder/{name}"
+
+    def lines_to_record(self, name, row):
+        """Each run has a folder of its own, with the files that the memory programs expect."""
+        record = f"{row.before} yore record -o ../{name}.run --interval {row.interval} --"
+        for prefix, stem in [("", f"{name}.native")] * row.compared + [(record, name)]:
+            yield (f"mkdir here; cd here; cp -p ../given/* .; timeout 300 {prefix} {row.command} "
+                   f">../{stem}.out 2>../{stem}.err; echo $? >../{stem}.status; cd ..; rm -r here")
+        yield f"echo {shlex.quote(name)} $(cat /proc/uptime {name}.status) >/dev/console"
+
+    def boot(self):
+        with open(f"{self.folder}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (self.folder / "booted").exists():
+                self.run_script()
+        failure = (self.folder / "booted").read_text()
+        if re.search("cannot (fetch|download)", failure):
+            pytest.skip("Debian's packages cannot be downloaded here")
+        assert not failure, failure
+        return self
+
+    def run_script(self):
+        (self.folder / "script").write_text("\n".join(self.script()))
+        env = {"YORE_GUEST_CACHE": os.environ.get("YORE_GUEST_CACHE",
+                                                  str(harness.scratch() / "guest-cache")),
+               "YORE_GUEST_TIMEOUT": "3000", **({"YORE_GUEST_CPU": self.cpu} if self.cpu else {})}
+        # The deadline of an ordinary test is too short for the one that boots.
+        left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+        result = run(ROOT / "scripts/guest", self.kernel, self.folder, "sh", "script", status=None,
+                     timeout=3600, env=env)
+        signal.setitimer(signal.ITIMER_REAL, left)
+        (self.folder / "booted").write_text(
+            f"status {result.returncode}: {result.stderr[-4000:]}" if result.returncode else "")
+
+    def text(self, name):
+        return (self.folder / name).read_text(errors="backslashreplace")
+
+    def recording(self, name, status=0):
+        assert int(self.text(f"{name}.status")) == status, self.text(f"{name}.err")
+        return Recording(self.folder / f"{name}.run", None)
