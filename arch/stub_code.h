@@ -45,8 +45,9 @@ struct span stub_code_image(void);
 /* Fills in the architecture's own part of the rules. */
 void stub_code_prepare(struct stub_rules *rules);
 
-/* Plans the patch for the syscall instruction that ends at `resume`. `text` is what lies around it,
- * within its page. False if there is no safe way. */
+/* Plans the patch for the syscall instruction that ends at `resume`. `text` is what lies around it.
+ * Its patches lie within one page, since the program can discard or unprotect any page alone. False
+ * if there is no safe way. */
 MUST_CHECK bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number,
                                       vaddr slot, struct stub_site *out);
 

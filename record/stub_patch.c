@@ -14,7 +14,8 @@
 #define LOWEST_REGION (UINT64_C(1) << 20)
 #define MAX_REGIONS 32
 #define SCAN_BYTES (UINT64_C(256) << 10)
-#define SAVE_BYTES 16 /* enough to recognise a register save */
+#define CONTEXT_BYTES 256 /* on either side of a syscall, in which its patches lie */
+#define SAVE_BYTES 16     /* enough to recognise a register save */
 
 static bool is_within_reach(vaddr slot, vaddr site)
 {
@@ -82,14 +83,18 @@ static bool is_patched(const struct stub *stub, struct stub_text text, vaddr res
 bool stub_patch_site(struct thread *thread, vaddr resume, uint64_t number, struct error *err)
 {
     struct process *process = thread->process;
-    uint8_t page[PAGE_BYTES];
-    struct stub_text text = {page_floor(resume - 1), {page, sizeof page}};
     struct mapping mapping;
     struct stub_site site;
     /* Generated code stays as it is: its program may copy it elsewhere, jump and all. */
-    if (!address_space_find(process->space, text.address, &mapping) || !mapping.name[0] ||
-        (mapping.access & MAPPING_WRITE) || mapping.shared ||
-        !tracee_read(&process->memory, text.address, page, sizeof page) ||
+    if (!address_space_find(process->space, resume - 1, &mapping) || !mapping.name[0] ||
+        (mapping.access & MAPPING_WRITE) || mapping.shared)
+        return true;
+
+    uint8_t bytes[2 * CONTEXT_BYTES];
+    struct range around =
+        range_intersect(mapping.range, range_at(resume - CONTEXT_BYTES, sizeof bytes));
+    struct stub_text text = {around.start, {bytes, range_size(around)}};
+    if (!tracee_read(&process->memory, text.address, bytes, text.bytes.size) ||
         is_patched(process->stub, text, resume))
         return true;
 

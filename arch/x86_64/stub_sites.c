@@ -123,6 +123,11 @@ static struct range find_padding(struct stub_text text, size_t offset)
     return (struct range){0};
 }
 
+static bool is_in_one_page(vaddr start, vaddr end)
+{
+    return page_floor(start) == page_floor(end - 1);
+}
+
 bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number, vaddr slot,
                            struct stub_site *out)
 {
@@ -133,22 +138,25 @@ bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number,
         return false;
     struct x86_slot data = {.resume = resume, .kind = SLOT_SYSCALL};
 
-    if (follows_move(text.bytes, end - SYSCALL_BYTES, number) ||
-        follows_argument(text.bytes, end - SYSCALL_BYTES, number)) {
+    vaddr call = resume - SYSCALL_BYTES;
+    if (is_in_one_page(call - SLOT_DISPLACED_BYTES, call) &&
+        (follows_move(text.bytes, end - SYSCALL_BYTES, number) ||
+         follows_argument(text.bytes, end - SYSCALL_BYTES, number))) {
         size_t move = end - SYSCALL_BYTES - SLOT_DISPLACED_BYTES;
         *out = site_with(data, text.bytes.data + move, slot);
         out->patches[0] = jump(text.address + move, slot);
         return true;
     }
     struct range padding = find_padding(text, end);
-    if (!range_size(padding) || range_size(padding) > sizeof out->patches[0].bytes)
+    if (!range_size(padding) || range_size(padding) > sizeof out->patches[0].bytes ||
+        !is_in_one_page(call, padding.end))
         return false;
     *out = site_with(data, NULL, slot);
     out->patches[0] = jump(padding.start, slot + SLOT_DISPLACED_BYTES);
     /* Half a nop would mislead the search for the next site's padding. */
     out->patches[0].size = (uint8_t)range_size(padding);
     memset(out->patches[0].bytes + JUMP_BYTES, OPCODE_INT3, range_size(padding) - JUMP_BYTES);
-    out->patches[1] = short_jump(resume - SYSCALL_BYTES, padding.start);
+    out->patches[1] = short_jump(call, padding.start);
     return true;
 }
 

@@ -23,6 +23,14 @@ def test_frequent_calls_make_no_stop_unless_the_stub_is_off(build, record, stub,
     assert stops < 100 if stub == "on" else stops >= 1000
 
 
+def test_sites_across_the_border_of_a_page_make_no_stop_either(build, record, stub):
+    recording = record(build("stub_borders", "-O1"))
+    recording.verify()
+    stops = [int(count) for count in recording.stdout.split()]
+    assert len(stops) == 10
+    assert max(stops) < 100 if stub == "on" else min(stops) >= 1000
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("mode", MODES)
 def test_program_behaves_as_it_does_alone_and_replays(build, record, tmp_path, mode):
