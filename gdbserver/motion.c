@@ -182,6 +182,12 @@ static void report_stop(struct session *session, const struct motion *motion)
         halt(session, motion);
         return;
     }
+    /* GDB never resumes again after history has ended in its step off a breakpoint. */
+    if ((stop->reason == STOP_BEGIN || stop->reason == STOP_END) && is_lone_step(motion)) {
+        session_say(session, "No more reverse-execution history.");
+        halt(session, motion);
+        return;
+    }
     /* A step cannot pass the loader's breakpoint unnoticed, and steps come by the thousand. */
     if (stop->reason == STOP_STEPPED || !stop_reply_changes(session, stop->tid))
         stop_reply(session, stop);

@@ -51,6 +51,15 @@ def test_a_stock_gdb_steps_both_ways(tour):
     assert "Value returned is $1 = 9" in output
 
 
+@pytest.mark.parametrize("there, back", [("continue", "reverse-stepi"),
+                                         ("reverse-continue", "stepi")])
+def test_an_end_with_a_breakpoint_on_it_can_be_left(tour, there, back):
+    output = tour.gdb(there, "break *$pc", "when", there, there, back, "when", there, there, "when",
+                      "seek 0:5")
+    end, beside, again, sought = positions(output)
+    assert end == again != beside and sought == (0, 5)
+
+
 def test_history_has_two_ends_that_can_be_left_again(tour):
     parts = sections(tour.gdb(
         MARK, "reverse-stepi", "when", MARK, "continue", "when", MARK, "continue", "when",
