@@ -93,6 +93,28 @@ class YoreLook(gdb.Command):
         self.look()
 
 
+class YoreFinish(gdb.Command):
+    """Go on until the function returns, by the call stack that the trace implies."""
+
+    def __init__(self) -> None:
+        """GDB cannot unwind a bare trace, so the server is told which steps go over calls."""
+        super().__init__("finish", gdb.COMMAND_RUNNING)
+        gdb.set_convenience_variable("_yore_finishing", 0)
+        for name in ("next", "nexti", "until", "step", "stepi", "continue", "advance"):
+            stride = "over" if name in ("next", "nexti", "until") else "plain"
+            if not YoreLook.attempt(f"help hook-{name}"):
+                gdb.execute(f"define hook-{name}\nif !$_yore_finishing\n"
+                            f"monitor stride {stride}\nend\nend")
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        gdb.execute("monitor stride out")
+        gdb.set_convenience_variable("_yore_finishing", 1)
+        try:
+            gdb.execute(f"stepi {argument}")
+        finally:
+            gdb.set_convenience_variable("_yore_finishing", 0)
+
+
 def yore_load_printers(event: "gdb.NewObjFileEvent") -> None:
     """GDB loads no script for a remote file, so a stored libstdc++ gets this machine's printers."""
     name = event.new_objfile.filename or ""
@@ -123,6 +145,7 @@ def yore_start() -> None:
     yore_connect()
     if gdb.convenience_variable("_yore_trace_only"):
         YoreLook()
+        YoreFinish()
 
 
 yore_start()

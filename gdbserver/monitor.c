@@ -58,6 +58,21 @@ static bool run_refresh(const struct monitor_call *call, struct error *err UNUSE
     return true;
 }
 
+static bool run_stride(const struct monitor_call *call, struct error *err)
+{
+    static const char *const names[] = {
+        [STRIDE_PLAIN] = "plain", [STRIDE_OVER] = "over", [STRIDE_OUT] = "out"};
+    if (!recording_info(call->target->recording)->trace_only)
+        return error_set(err, "this is for imported traces; use \"next\" and \"finish\"");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(call->arguments, names[i]) == 0) {
+            session_of(call)->stride = (enum stride)i;
+            return true;
+        }
+    }
+    return error_set(err, "say \"stride plain\", \"stride over\" or \"stride out\"");
+}
+
 static bool run_discard(const struct monitor_call *call, struct error *err UNUSED)
 {
     scratch_undo_calls(session_of(call));
@@ -151,6 +166,8 @@ static const struct monitor_command own_commands[] = {
     {"when", "", "print the position, the time and the thread", run_when},
     {"seek", "WHERE", "jump to start, end, a position (12:3456) or a time (1.5s)", run_seek},
     {"refresh", "", "make the next \"continue\" only show GDB where a jump led", run_refresh},
+    {"stride", "plain|over|out", "in an imported trace, make steps go over or out of calls",
+     run_stride},
     {"bookmark", "", "remember this position", run_bookmark},
     {"bookmarks", "", "list the bookmarks", run_bookmarks},
     {"goto-bookmark", "N", "jump to a bookmark", run_goto_bookmark},

@@ -61,6 +61,7 @@ static bool move(struct session *session, struct motion motion, struct stop *sto
         if (!VEC_PUSH(&points, point))
             return error_no_memory(err);
     }
+    motion.stride = session->stride;
     motion.points = points.items;
     motion.point_count = points.count;
     motion.signals = stopping_signals(session, &motion);
@@ -183,7 +184,8 @@ static void report_stop(struct session *session, const struct motion *motion)
         return;
     }
     /* GDB never resumes again after history has ended in its step off a breakpoint. */
-    if ((stop->reason == STOP_BEGIN || stop->reason == STOP_END) && is_lone_step(motion)) {
+    if ((stop->reason == STOP_BEGIN || stop->reason == STOP_END) && is_lone_step(motion) &&
+        session->client.is_gdb) {
         session_say(session, "No more reverse-execution history.");
         halt(session, motion);
         return;

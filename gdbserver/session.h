@@ -123,6 +123,7 @@ struct session {
     struct stop stop; /* why the cursor is where it is */
     enum pending pending;
     struct lone_step lone_step;
+    enum stride stride;
     struct watch_hits watch_hits;
     /* What the client believes, so that it can be told when moving in time changes that. */
     uint32_t known_image;

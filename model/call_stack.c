@@ -280,8 +280,7 @@ static bool feed_one_thread(void *context, const struct flow_item *items, size_t
     return !feed->failed && !feed->given_up;
 }
 
-/* An empty range where the thread stands, which settles its last instruction. */
-static bool standing_range(struct target *target, int32_t tid, struct flow_item *out)
+bool call_standing_range(struct target *target, int32_t tid, struct flow_item *out)
 {
     struct view *view = target->ops->view(target);
     struct registers registers;
@@ -313,7 +312,7 @@ bool call_stack_at_cursor(struct target *target, const struct call_query *query,
     if (feed.given_up)
         return error_set(err, "interrupted");
     struct flow_item here;
-    if (standing_range(target, query->tid, &here))
+    if (call_standing_range(target, query->tid, &here))
         feed_one_thread(&feed, &here, 1);
 
     struct thread *thread = find_thread(tracker, query->tid);

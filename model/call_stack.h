@@ -56,6 +56,10 @@ struct call_stack *call_tracker_feed(struct call_tracker *tracker, const struct 
 /* Leaves every frame of every thread. */
 void call_tracker_finish(struct call_tracker *tracker, struct position when);
 
+/* An empty range where a thread stands at the target's cursor: feeding it settles the thread's last
+ * instruction. False if its pc is unknown. */
+bool call_standing_range(struct target *target, int32_t tid, struct flow_item *out);
+
 struct call_query {
     int32_t tid;
     struct position from;               /* where to begin following the flow */

@@ -59,6 +59,13 @@ enum stop_reason {
  * Writes by the kernel count. A caught syscall gets a stop of its own, also where the cursor has
  * just stopped for something else.
  */
+/* How far one step goes. Only a bare trace heeds this: elsewhere the client can unwind. */
+enum stride {
+    STRIDE_PLAIN,
+    STRIDE_OVER, /* a call or a handler is part of the step */
+    STRIDE_OUT,  /* so is the rest of the function */
+};
+
 struct motion {
     enum direction direction;
     /* Not 0: stop after one step of this thread, or backward before its previous one. A blocked
@@ -66,6 +73,7 @@ struct motion {
     int32_t step_tid;
     /* Forward: keep stepping while the pc is in here. */
     struct range step_range;
+    enum stride stride;
     /* Not 0: only this thread's points, signals and syscalls stop the motion. */
     int32_t only_tid;
 

@@ -7,6 +7,7 @@ struct search {
     const struct motion *motion;
     struct stop *stop;
     struct position origin;
+    struct position bound;
     bool stepped;   /* forward: the stepping thread has executed an instruction */
     VEC(vaddr) pcs; /* of the range in hand */
 };
@@ -55,17 +56,28 @@ static bool visit(struct search *search, const struct flow_item *range, uint32_t
     vaddr pc = search->pcs.items[index];
     if (breaks_at(search, range->tid, pc))
         return stop_with(search, STOP_BREAKPOINT);
-    if (steps && (motion->direction == BACKWARD ||
-                  (search->stepped && !range_contains(motion->step_range, pc))))
+    bool before_bound = position_compare(here, search->bound) < 0;
+    /* A stride is worked out for one instruction at a time. */
+    bool in_range = motion->stride == STRIDE_PLAIN && range_contains(motion->step_range, pc);
+    if (steps && (motion->direction == BACKWARD ? before_bound
+                                                : search->stepped && !before_bound && !in_range))
         return stop_with(search, STOP_STEPPED);
     search->stepped |= steps;
     return false;
 }
 
+static bool is_within_stride(const struct search *search, const struct flow_item *range)
+{
+    struct position last = {range->position.segment, range->position.steps + range->count - 1};
+    return search->motion->direction == FORWARD
+               ? position_compare(last, search->bound) < 0
+               : position_compare(range->position, search->bound) >= 0;
+}
+
 static bool search_range(struct search *search, const struct flow_item *range)
 {
     const struct motion *motion = search->motion;
-    if (range->tid != motion->step_tid &&
+    if ((range->tid != motion->step_tid || is_within_stride(search, range)) &&
         !may_break_in(motion, range->tid, (struct range){range->start, range->end}))
         return false;
     struct imported_view *view = search->view;
@@ -161,10 +173,16 @@ static bool search_run(struct search *search, struct position last, struct error
 }
 
 bool imported_move(struct imported_view *view, struct position last, const struct motion *motion,
-                   struct stop *stop, struct error *err)
+                   struct position bound, struct stop *stop, struct error *err)
 {
     SCOPED(search_deinit)
-    struct search search = {.view = view, .motion = motion, .stop = stop, .origin = view->position};
+    struct search search = {
+        view,
+        motion,
+        stop,
+        view->position,
+        bound,
+        .stepped = motion->stride != STRIDE_PLAIN && position_compare(bound, view->position) > 0};
     *stop = (struct stop){0};
     return check_motion(motion, err) && search_run(&search, last, err);
 }

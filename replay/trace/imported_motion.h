@@ -6,7 +6,8 @@
 
 /*
  * As target_ops.move, but a step ends just before the thread's next instruction, because only
- * there is its pc certain. The view never passes `last`.
+ * there is its pc certain. The view never passes `last`. `bound` is imported_stride_bound's.
  */
 MUST_CHECK bool imported_move(struct imported_view *view, struct position last,
-                              const struct motion *motion, struct stop *stop, struct error *err);
+                              const struct motion *motion, struct position bound, struct stop *stop,
+                              struct error *err);

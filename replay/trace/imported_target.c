@@ -3,6 +3,7 @@
 #include "model/scope.h"
 #include "model/text.h"
 #include "replay/trace/imported_motion.h"
+#include "replay/trace/imported_stride.h"
 
 #define BATCH_ITEMS 256
 
@@ -126,7 +127,10 @@ static bool seek(struct target *base, struct where where, struct error *err)
 static bool move(struct target *base, const struct motion *motion, struct stop *stop,
                  struct error *err)
 {
-    return imported_move(&imported(base)->view, imported(base)->last, motion, stop, err);
+    struct imported_target *target = imported(base);
+    struct position bound;
+    return imported_stride_bound(base, motion, imported_run_end(&target->run), &bound, err) &&
+           imported_move(&target->view, target->last, motion, bound, stop, err);
 }
 
 /* Cuts a range down to the steps of its segment from `first` up to `end`. */

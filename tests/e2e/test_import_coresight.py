@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Recording, require, run, scratch, shared, yore
+from harness import Recording, gdb_values, require, run, scratch, shared, yore
 from trace_files import (AARCH64, AUX_TRUNCATED, AUX_UNFORMATTED, PerfData, addresses,
                          addresses_by_perf, copy_of, elf, flow_of, imported, rewrite, summary_of)
 
@@ -54,6 +54,16 @@ def test_gdb_steps_across_a_segment_border_both_ways(cc1):
     show = r'printf "pc=%lx\n", $pc'
     output = cc1.gdb(*["reverse-stepi", show] * 3, *["stepi", show] * 4, options=["--at", "1:1"])
     assert shown_addresses(output) == [after[0], before[1], before[0], before[1], *after]
+
+
+def test_a_step_over_a_call_of_many_segments_comes_back_to_it(cc1):
+    output = cc1.gdb("seek 30:5", "reverse-finish", "reverse-finish", "reverse-finish", "when",
+                     "x/i $pc", "set $call = $pc", "nexti", "print $pc - $call", "when",
+                     "reverse-nexti", "when")
+    _, call, after, again = (tuple(map(int, place))
+                             for place in re.findall(r"position (\d+):(\d+)", output))
+    assert gdb_values(output) == ["4"] and re.search(r"=> .*\tblr?\t", output)
+    assert call == again and after[0] >= 30 > call[0] + 1
 
 
 def test_breakpoints_stop_in_both_directions_and_data_is_unavailable(cc1):

@@ -302,6 +302,25 @@ def test_gdb_breaks_and_steps_both_ways_with_symbols_and_no_data(whole):
     assert total == rdi == "<unavailable>" and "<main" in pc
 
 
+def test_next_and_finish_go_where_they_do_in_the_running_program_and_back():
+    program = build("trace/subject", "-O0", "-static")
+    recording = imported(step_through(program, folder=Path.cwd()).perf().write())
+
+    def stops(*commands):
+        return [line for command in commands for line in (command, "output/x $pc", r"echo !\n")]
+
+    forth = [*stops("next", "next"), "tbreak leaf", *stops("continue", "finish", "nexti", "finish"),
+             "tbreak after_longjmp", *stops("continue", "finish", "next", "next", "next")]
+    native = run("gdb", *gdb_arguments(["handle SIGUSR1 nostop", "tbreak main", "run", *forth]),
+                 program).stdout
+    back = [*stops(*["reverse-next"] * 3), "tbreak leaf", "reverse-continue", "reverse-finish",
+            "x/2i $pc", "tbreak handler", "continue", "finish", "finish", "info symbol $pc"]
+    output = recording.gdb("tbreak main", "continue", *forth, *back)
+    expected, shown = (re.findall(r"(0x\w+)!", text) for text in (native, output))
+    assert len(expected) == 11 and shown == expected + expected[-2:-5:-1]
+    assert re.search(r"=> .*call .*<leaf>", output) and "kill + " in output
+
+
 def test_read_only_memory_is_known_and_follows_the_mappings_in_both_directions(whole):
     show = f"print/x *(unsigned char *){PLUGIN}"
     output = whole.gdb(f"break *{PLUGIN}", "continue", show, "continue", show, "reverse-continue",
