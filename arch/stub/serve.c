@@ -179,6 +179,22 @@ static uint8_t *put_signal_mask(uint8_t *end)
     return put_header(end, ITEM_SIGNAL_MASK, mask, 0);
 }
 
+/* UINT32_MAX for a call that closes none. */
+static uint32_t closed_descriptor(uint64_t number, const uint64_t *args)
+{
+    switch (number) {
+    case SYS_close:
+        return (uint32_t)args[0];
+#ifdef SYS_dup2
+    case SYS_dup2:
+#endif
+    case SYS_dup3:
+        return (uint32_t)args[1];
+    default:
+        return UINT32_MAX;
+    }
+}
+
 bool stub_serve_syscall(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT], vaddr resume)
 {
     struct stub_area *area = stub_area();
@@ -189,8 +205,9 @@ bool stub_serve_syscall(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT],
     const struct stub_rule *rule = stub_admit(number, args);
     if (!rule || area->used + room_needed(rule, args) > STUB_LOG_SYSCALL_BYTES)
         return false;
-    if (number == SYS_close && (uint32_t)args[0] < STUB_DESCRIPTORS)
-        area->descriptors[(uint32_t)args[0]] = DESCRIPTOR_UNKNOWN;
+    uint32_t closed = closed_descriptor(number, args);
+    if (closed < STUB_DESCRIPTORS)
+        area->descriptors[closed] = DESCRIPTOR_UNKNOWN;
 
     area->started_ns = start_timing(area);
     int64_t result = stub_make_call(number, args);

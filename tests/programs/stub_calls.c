@@ -50,6 +50,7 @@ static void busy(int fd)
     char byte;
     struct stat status;
     struct timespec now;
+    assert(dup2(fd, 99) == 99 && close(99) == 0);
     assert(write(fd, "x", 1) == 1 && lseek(fd, -1, SEEK_CUR) >= 0);
     assert(read(fd, &byte, 1) == 1 && byte == 'x');
     assert(stat("/", &status) == 0 && clock_gettime(CLOCK_MONOTONIC, &now) == 0);
@@ -114,9 +115,11 @@ static void full_pipe(void)
     static const char block[3 * BLOCK];
     int ends[2];
     pthread_t reader;
-    close(warm_file());
     assert(pipe(ends) == 0);
     pthread_create(&reader, NULL, drain_slowly, &ends[0]);
+    int was_file = warm_file();
+    assert(dup2(ends[1], was_file) == was_file && close(ends[1]) == 0);
+    ends[1] = was_file;
     for (size_t i = 0; i < 60; i++) {
         size_t size = i % 2 ? sizeof block : 100 * i + 1;
         assert(write(ends[1], block, size) == (ssize_t)size);
