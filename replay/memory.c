@@ -143,8 +143,7 @@ static void open_page(struct memory *memory, vaddr page)
         rewrites += rewrites == PAGE_REWRITES ? 0 : PAGE_REWRITE_ONE;
     }
     memory->opened_pages++;
-    if (memory->undoable)
-        memory_save_page(memory, page);
+    memory_save_page(memory, page, engine_pointer(page));
     change_pages(memory, range, PAGE_REWRITES, PAGE_OPEN | PAGE_WRITTEN | PAGE_USED | rewrites);
 }
 

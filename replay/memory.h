@@ -12,9 +12,17 @@
 #include "replay/doubts.h"
 #include "replay/pages.h"
 
-struct saved_page {
-    vaddr address;
+/* Going back takes these from the last to the first. */
+struct undo_step {
+    enum undo_kind {
+        UNDO_WRITE,      /* `content` to a page */
+        UNDO_SET_ACCESS, /* of the range */
+        UNDO_MAP,        /* into a hole */
+        UNDO_CALL_FRESH, /* add the range to `fresh` */
+        UNDO_CLEAR,      /* take the range out of `mappings` and `fresh` */
+    } kind;
     uint8_t *content;
+    struct mapping mapping;
 };
 
 struct memory {
@@ -28,10 +36,11 @@ struct memory {
     struct range unsettled; /* written through one view of an object, and not yet in the others */
     struct doubts doubts;
 
-    /* While `undoable`, each page is saved before its first write. */
+    /* While `undoable`, each page and each mapping is saved before its first change. */
     bool undoable;
     uint64_t opened_pages; /* since the latest mark or rebase */
-    VEC(struct saved_page) saved;
+    VEC(struct undo_step) saved;
+    mapping_list replaced; /* since the latest mark, so nothing more there needs saving */
     VEC(uint8_t *) spare_copies;
 
     bool failed;
@@ -61,13 +70,15 @@ void memory_close(struct memory *memory, struct range range);
 bool memory_next_part(const struct memory *memory, struct range range, size_t *index,
                       struct mapping *part);
 
-/* memory_layout.c: changes of the mappings. Each makes earlier marks useless. */
+/* memory_layout.c: changes of the mappings. */
 
-/* `matches`: the memory has just been found equal to the snapshot. */
+/* `matches`: the memory has just been found equal to the snapshot. Drops all marks. */
 void memory_rebase(struct memory *memory, struct snapshot *snapshot, bool matches);
 /* Lets stacks reach as far as they do in a later snapshot. */
 void memory_grow_stacks(struct memory *memory, const mapping_list *later);
 void memory_map(struct memory *memory, const struct mapping *mapping);
+/* Fills a hole, and leaves `fresh` and other views alone. */
+void memory_add_mapping(struct memory *memory, const struct mapping *mapping);
 void memory_unmap(struct memory *memory, struct range range);
 void memory_set_access(struct memory *memory, struct range range, uint8_t access);
 void memory_move(struct memory *memory, struct range range, vaddr destination);
@@ -75,7 +86,7 @@ void memory_move(struct memory *memory, struct range range, vaddr destination);
 /* memory_undo.c: going back. */
 
 struct memory_mark {
-    size_t pages;
+    size_t steps;
     size_t doubts;
 };
 
@@ -84,7 +95,10 @@ struct memory_mark memory_mark(struct memory *memory);
 /* Marks after this one become useless. `is_latest` says that there are none, and saves work. */
 void memory_undo(struct memory *memory, struct memory_mark mark, bool is_latest);
 void memory_drop_marks(struct memory *memory);
-void memory_save_page(struct memory *memory, vaddr page);
+/* To be called before a change. */
+void memory_save_page(struct memory *memory, vaddr page, const uint8_t *content);
+void memory_save_access(struct memory *memory, struct range range);
+void memory_save_layout(struct memory *memory, struct range range);
 
 /* memory_compare.c: checking against a snapshot. */
 

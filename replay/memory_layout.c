@@ -162,7 +162,7 @@ void memory_rebase(struct memory *memory, struct snapshot *snapshot, bool matche
 
 void memory_unmap(struct memory *memory, struct range range)
 {
-    memory_drop_marks(memory);
+    memory_save_layout(memory, range);
     forget_rewrites(memory, range);
     struct mapping part;
     for (size_t i = mapping_list_search(&memory->mappings, range.start);
@@ -171,15 +171,18 @@ void memory_unmap(struct memory *memory, struct range range)
     check_memory(memory, mapping_list_unmap(&memory->mappings, range));
 }
 
+void memory_add_mapping(struct memory *memory, const struct mapping *mapping)
+{
+    reserve(memory, mapping->range);
+    check_memory(memory, mapping_list_map(&memory->mappings, mapping));
+}
+
 static void map_fresh(struct memory *memory, const struct mapping *mapping)
 {
     memory_unmap(memory, mapping->range);
-    reserve(memory, mapping->range);
-    check_memory(memory, mapping_list_map(&memory->mappings, mapping) &&
-                             mapping_list_map(&memory->fresh, &(struct mapping){
-                                                                  .range = mapping->range,
-                                                                  .name = "",
-                                                              }));
+    memory_add_mapping(memory, mapping);
+    struct mapping fresh = {.range = mapping->range, .name = ""};
+    check_memory(memory, mapping_list_map(&memory->fresh, &fresh));
 }
 
 typedef VEC(vaddr) page_list;
@@ -248,7 +251,7 @@ void memory_grow_stacks(struct memory *memory, const mapping_list *later)
 
 void memory_set_access(struct memory *memory, struct range range, uint8_t access)
 {
-    memory_drop_marks(memory);
+    memory_save_access(memory, range);
     if (!(access & MAPPING_EXECUTE))
         forget_rewrites(memory, range);
     check_memory(memory, mapping_list_protect(&memory->mappings, range, access));

@@ -50,7 +50,7 @@ static void keep_checkpoints(struct player *player, size_t count)
         vec_deinit(&player->checkpoints.items[--player->checkpoints.count].threads);
 }
 
-/* A change of the mappings ends the undo log, and with it all checkpoints. */
+/* A new base ends the undo log, and with it all checkpoints. */
 static size_t checkpoint_count(struct player *player)
 {
     if (!player->memory.undoable)
@@ -214,7 +214,7 @@ static bool go_back(struct player *player, uint64_t steps, struct error *err)
     keep_checkpoints(player, count);
     player->at = checkpoint->progress;
     resume(player);
-    return load_threads(player, &checkpoint->threads, player->at.tid, err);
+    return !player->memory.failed && load_threads(player, &checkpoint->threads, player->at.tid, err);
 }
 
 static bool run_to(struct player *player, uint64_t steps, struct error *err)

@@ -3,6 +3,8 @@
 import contextlib
 import mmap
 import os
+import random
+import re
 import shutil
 import subprocess
 import time
@@ -11,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import YORE, Recording, build, gdb_values, run, started, yore
+from remote import serve
 
 CASES = {
     "anonymous_memory": """stack_growth protecting_fresh_stack program_break remapping
@@ -162,6 +165,29 @@ def test_random_changes_of_the_mappings_replay(record, seed, options):
     recording = record(*command, options=options)
     assert (recording.stdout, recording.result.stderr) == (run(*command).stdout, "")
     recording.verify()
+
+
+def test_going_back_over_changes_of_the_mappings_finds_what_going_forward_did(record):
+    program = build("mapping_storm", "-O1", "-static", "-fno-inline")
+    recording = record(program, 5, 250, options=["--interval", "10ms"])
+    (address,) = re.findall(r"^(\w+) t some_access$", run("nm", program).stdout, re.MULTILINE)
+    with serve(recording) as remote:
+        def state():
+            arena = range(0x200000000000, 0x200000000000 + 56 * 4096, 4096)
+            return remote.position(), [remote.ask(f"m{page:x},1000") for page in arena]
+
+        def go_on():
+            return remote.ask("c").startswith("T05") and state()
+
+        remote.ask(f"QPassSignals:{';'.join(f'{number:x}' for number in range(6, 32))}")
+        remote.ask(f"Z0,{address},1")
+        stops = [go_on() for _ in range(80)]
+        assert all(stops) and len({str(pages) for _, pages in stops}) > 40
+        visits = [*range(78, 0, -1), *random.Random(1).sample(range(79), 40)]
+        for index in visits:
+            remote.monitor("seek %d:%d" % stops[index][0])
+            assert state() == stops[index]
+            assert go_on() == stops[index + 1]
 
 
 @pytest.mark.parametrize("program, arguments", [
