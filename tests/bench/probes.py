@@ -34,9 +34,9 @@ def recursion(bench):
 def callgrind_row(name, bench):
     if not shutil.which("valgrind"):
         return
-    # Under Callgrind, a second of the program takes a minute.
-    workload = (recursion(bench) if name == "calls"
-                else getattr(Workloads(bench.workloads.scale / 8), name)())
+    # Under Callgrind, a second of the program takes minutes.
+    scale = bench.workloads.scale / (8 if name == "gzip" else 32)
+    workload = recursion(bench) if name == "calls" else getattr(Workloads(scale), name)()
     recorder(workload)()
     callgrind = runner(workload, "valgrind", "--tool=callgrind", "--callgrind-out-file=output")
     times = interleave(bench.runs, callgrind=callgrind, yore=lambda: export("callgrind"))
