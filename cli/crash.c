@@ -23,9 +23,9 @@ static void print_frame(const struct shown_frame *frame)
     if (frame->is_signal)
         output_line("  #%-2lu <signal handler called>", frame->number);
     else
-        output_line("  #%-2lu %s at %s%s%s", frame->number,
+        output_line("  #%-2lu %s at %s%s%s%s", frame->number,
                     call.failed ? "" : (const char *)call.data, answer_spot(&where).text,
-                    frame->inlined ? " (inlined)" : "",
+                    frame->inlined ? " (inlined)" : "", frame->tail_call ? " (tail call)" : "",
                     frame->guessed ? " (guessed: no unwind information)" : "");
 }
 
@@ -112,6 +112,8 @@ static void put_frames(struct json *json, const struct backtrace *backtrace)
         json_put_address(json, "pc", frame->pc);
         answer_json_spot(json, &frame->spot);
         json_put_bool(json, "inlined", frame->inlined);
+        if (frame->tail_call)
+            json_put_bool(json, "tail_call", true);
         if (frame->guessed)
             json_put_bool(json, "guessed", true);
         json_begin_object(json, "args");

@@ -256,11 +256,27 @@ static const char *file_action(const struct syscall_record *call)
     }
 }
 
+static bool lies_in(struct span path, const char *folder)
+{
+    return path.size > strlen(folder) && memcmp(path.data, folder, strlen(folder)) == 0;
+}
+
+/* A shell opens even /dev/null with O_CREAT. */
+static bool is_kernels(struct span path)
+{
+    return lies_in(path, "/proc/") || lies_in(path, "/sys/") ||
+           (lies_in(path, "/dev/") && !lies_in(path, "/dev/shm/") &&
+            !lies_in(path, "/dev/mqueue/"));
+}
+
 static void show_file(struct listing *listing, const struct activity *activity)
 {
     const struct syscall_record *call = &activity->call;
     const char *action = file_action(call);
-    if (!action || !syscall_record_succeeded(call))
+    uint64_t flags;
+    bool may_have_existed = syscall_record_open_flags(call, &flags) && !(flags & O_EXCL);
+    if (!action || !syscall_record_succeeded(call) ||
+        (may_have_existed && is_kernels(first_path(activity))))
         return;
     row_begin(listing, activity);
     row_put(listing, "action", -6, text_span(action));
@@ -271,8 +287,6 @@ static void show_file(struct listing *listing, const struct activity *activity)
             row_put(listing, "new_path", 0, path_at(activity, i));
         }
     }
-    uint64_t flags;
-    bool may_have_existed = syscall_record_open_flags(call, &flags) && !(flags & O_EXCL);
     if (listing->as_json)
         json_put_bool(&listing->json, "if_absent", may_have_existed);
     else if (may_have_existed)

@@ -72,7 +72,12 @@ static bool run(struct invocation *call, struct error *err)
         return false;
     progress_clear();
     if (hits == 0) {
-        output_message("the probe was never hit");
+        if (call->pid || recording_process_count(subject.recording) == 1)
+            output_message("the probe was never hit");
+        else
+            output_message("the probe was never hit in process %d; --pid picks another, and "
+                           "'yore info' lists them",
+                           subject.process->pid);
         call->status = STATUS_NEGATIVE;
     }
     return true;

@@ -80,9 +80,12 @@ static void print_json_row(struct probe_printer *printer, const struct probe_row
     if (printer->plan->backtrace) {
         json_begin_array(json, "backtrace");
         for (struct cursor frames = row->backtrace; frames.left;) {
-            struct probe_place place = probe_place_decode(&frames);
+            bool tail_call;
+            struct probe_place place = probe_frame_decode(&frames, &tail_call);
             json_begin_object(json, NULL);
             put_json_place(json, &place);
+            if (tail_call)
+                json_put_bool(json, "tail_call", true);
             json_end_object(json);
         }
         json_end_array(json);
@@ -149,13 +152,15 @@ static void put_outcome(struct buffer *out, const struct probe_plan *plan,
 static void print_backtrace(struct probe_printer *printer, struct cursor frames)
 {
     for (unsigned level = 0; frames.left; level++) {
-        struct probe_place place = probe_place_decode(&frames);
+        bool tail_call;
+        struct probe_place place = probe_frame_decode(&frames, &tail_call);
         buffer_clear(&printer->line);
         if (*place.function)
             buffer_printf(&printer->line, "  #%u %s", level, place.function);
         else
             buffer_printf(&printer->line, "  #%u 0x%lx", level, place.address);
         put_source(&printer->line, &place);
+        buffer_printf(&printer->line, "%s", tail_call ? " (tail call)" : "");
         output_line(ROW_FORMAT, "", "", "", line_text(printer));
     }
 }

@@ -32,6 +32,11 @@ MUST_CHECK bool frame_innermost(struct symbols *symbols, struct view *view, int3
 MUST_CHECK bool frame_unwind(struct frame *frame);
 /* Moves to the next frame of a backtrace, which may be an inlined function's caller. */
 MUST_CHECK bool frame_up(struct frame *frame);
+/* The functions between a frame and the one that frame_up led to, which left no frames because they
+ * ended in a jump; innermost first. Where DWARF allows several ways, just the function that was
+ * called, without a line. */
+size_t frame_tail_calls(const struct frame *frame, const struct frame *caller,
+                        struct place out[PLACES_MAX]);
 /* Moves up to the nearest frame in the user's own code. False, and no change, if there is none. */
 bool frame_up_to_user(struct frame *frame);
 

@@ -129,7 +129,8 @@ struct site {
 typedef VEC(struct site) site_list;
 
 /* These append to `out`, and fail only when memory runs out. `pattern` is a name or a shell
- * wildcard; leading namespaces may be left out. System modules yield no inlined copies. */
+ * wildcard; leading namespaces may be left out, and parameters added. System modules yield no
+ * inlined copies. */
 MUST_CHECK bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
                                        struct error *err);
 /* All code of the functions that DWARF describes under this name: also the parts that a compiler

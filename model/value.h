@@ -79,6 +79,8 @@ struct number value_number(const struct value *value);
 /* A value that is not known is false. */
 bool value_is_true(const struct value *value);
 
+/* Makes a C++ reference what it refers to, if that can be read. */
+void value_follow_reference(const struct frame *frame, struct value *value);
 /* Appends the value much as GDB prints it: `42`, `RED`, `0x4006f4 "text"`, `{x = 1, y = 2}`,
  * `<optimized out>`. Long ones are cut short. The program's strings come escaped as in C. */
 void value_format(const struct value *value, const struct frame *frame, struct buffer *out);

@@ -24,6 +24,7 @@ void binary_destroy(struct binary *binary)
     map_deinit(&binary->unit_functions);
     map_deinit(&binary->function_names);
     map_deinit(&binary->places);
+    map_deinit(&binary->tail_calls);
     map_deinit(&binary->parameters);
     vec_deinit(&binary->symbols);
     vec_deinit(&binary->units);

@@ -50,6 +50,7 @@ struct binary {
     struct map unit_functions;      /* a unit's offset to its extent_list */
     struct map function_names;      /* by a DIE's offset */
     struct map places;              /* by address in the process */
+    struct map tail_calls;          /* by a call and the function that it led to */
     struct map parameters;          /* by the offset of a function or an inlined copy */
     name_list globals;              /* variables, types and enumerators */
     name_list functions;            /* those with code, and inlined copies */
@@ -81,6 +82,8 @@ struct elf_symbol *binary_symbol_named(struct binary *binary, const char *name);
 const char *elf_symbol_name(struct binary *binary, struct elf_symbol *symbol);
 /* Yields `name` itself if it is not mangled. */
 const char *binary_demangle(struct binary *binary, const char *name);
+/* With its parameters. The caller frees it. NULL if it is not mangled. */
+char *demangle_signature(const char *name);
 
 /* scopes.c */
 

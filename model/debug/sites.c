@@ -5,8 +5,17 @@
 
 #include <fnmatch.h>
 
+static bool names_star_operator(const char *pattern)
+{
+    const char *symbol = strstr(pattern, "operator");
+    return symbol && (strcmp(symbol, "operator*") == 0 || strcmp(symbol, "operator*=") == 0) &&
+           (symbol == pattern || symbol[-1] == ':');
+}
+
 bool function_name_matches(const char *pattern, const char *name)
 {
+    if (names_star_operator(pattern) && !strstr(name, "operator*"))
+        return false;
     if (!strpbrk(pattern, "*?[") && !strchr(name, '<') && !strchr(name, '['))
         return name_matches(name, pattern);
     /* `max` stands for `max<int>` and `max[abi:cxx11]` too. */
@@ -45,9 +54,14 @@ static bool is_optimized(struct binary *binary, const struct die *scope)
     return !function_is_unoptimized(function) && !function_is_unoptimized(scope);
 }
 
-/* Some copies of an inlined function may have left no trace, so this holds for its real one too. */
-static bool was_inlined(const struct die *scope)
+/* Some copies of an inlined function may have left no trace, so this holds for its real one too.
+ * But GCC also calls a function inlined when it only made a specialised version of it. */
+static bool was_inlined(struct binary *binary, const struct die *scope)
 {
+    const struct elf_symbol *symbol =
+        scope->tag == DW_TAG_subprogram ? binary_symbol_at(binary, function_entry(scope)) : NULL;
+    if (symbol && (strstr(symbol->raw_name, ".isra") || strstr(symbol->raw_name, ".constprop")))
+        return false;
     uint64_t how = DW_INL_not_inlined;
     die_constant(die_holder(scope, DW_AT_inline), DW_AT_inline, &how);
     return scope->tag == DW_TAG_inlined_subroutine || how == DW_INL_inlined ||
@@ -61,7 +75,8 @@ static struct site site_of(const struct module *module, const char *name, const 
                          .function = name,
                          .module = module,
                          .inlined = scope->tag == DW_TAG_inlined_subroutine,
-                         .approximate = !module_is_system(module) && was_inlined(scope) &&
+                         .approximate = !module_is_system(module) &&
+                                        was_inlined(module->binary, scope) &&
                                         is_optimized(module->binary, scope),
                          .begins_call = true,
                          /* View 0 is the opening line, and 1 the first statement. */
@@ -194,10 +209,56 @@ static bool find_functions(struct symbols *symbols, const char *pattern, bool ea
     return true;
 }
 
+/* Where the list begins in `name(int, char *) const`; or NULL. */
+static const char *find_parameters(const char *signature)
+{
+    const char *at = strrchr(signature, ')');
+    if (!at || strpbrk(at, ":>}#"))
+        return NULL;
+    for (int depth = 1; depth && at > signature;) {
+        at--;
+        depth += (*at == ')') - (*at == '(');
+    }
+    size_t length = strlen("operator");
+    bool is_name = (size_t)(at - signature) >= length && !strncmp(at - length, "operator", length);
+    return at > signature && !is_name ? at : NULL;
+}
+
+/* Blanks do not count, and nor does a `const` after the list unless it is asked for. */
+static bool takes_parameters(const struct site *site, const char *wanted)
+{
+    const struct elf_symbol *symbol =
+        site->inlined ? NULL
+                      : binary_symbol_at(site->module->binary, site->entry - site->module->bias);
+    const char *mangled =
+        symbol ? symbol->raw_name
+               : die_string(die_holder(site->scope, DW_AT_linkage_name), DW_AT_linkage_name);
+    SCOPED(heap_free) char *signature = mangled ? demangle_signature(mangled) : NULL;
+    const char *own = signature ? find_parameters(signature) : NULL;
+    for (; own && *wanted; wanted++) {
+        own += strspn(own, " ");
+        if (*wanted != ' ' && *wanted != *own++)
+            return false;
+    }
+    return own;
+}
+
 bool symbols_find_functions(struct symbols *symbols, const char *pattern, site_list *out,
                             struct error *err)
 {
-    return find_functions(symbols, pattern, true, out, err);
+    const char *parameters = find_parameters(pattern);
+    SCOPED(heap_free)
+    char *name = strndup(pattern, parameters ? (size_t)(parameters - pattern) : SIZE_MAX);
+    size_t kept = out->count;
+    if (!name)
+        return error_no_memory(err);
+    if (!find_functions(symbols, name, true, out, err))
+        return false;
+    for (size_t i = kept; i < out->count; i++)
+        if (!parameters || takes_parameters(&out->items[i], parameters))
+            out->items[kept++] = out->items[i];
+    out->count = kept;
+    return true;
 }
 
 bool symbols_find_code(struct symbols *symbols, const char *name, site_list *out, struct error *err)

@@ -108,6 +108,11 @@ const char *elf_symbol_name(struct binary *binary, struct elf_symbol *symbol)
     return symbol->name;
 }
 
+char *demangle_signature(const char *name)
+{
+    return cplus_demangle(name, DMGL_AUTO | DMGL_ANSI | DMGL_PARAMS);
+}
+
 const char *binary_demangle(struct binary *binary, const char *name)
 {
     if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))

@@ -146,3 +146,15 @@ bool value_read_bytes(const struct value *value, const struct frame *frame, void
     memcpy(out, value->bytes, size);
     return true;
 }
+
+void value_follow_reference(const struct frame *frame, struct value *value)
+{
+    if (value->type->kind != TYPE_REFERENCE || value->state != VALUE_KNOWN)
+        return;
+    struct value target;
+    type_complete(frame->symbols, value->type->target);
+    value_at(&(struct machine){.frame = frame}, value->type->target, (vaddr)value_integer(value),
+             &target);
+    if (target.state == VALUE_KNOWN)
+        *value = target;
+}

@@ -6,6 +6,12 @@
 #define ARGUMENTS_MAX 16
 #define ARGUMENT_TEXT_MAX 80
 
+/* A frame, or else a tail call. */
+struct level {
+    struct frame frame;
+    struct place jump;
+};
+
 static void add_arguments(const struct frame *frame, struct pool *pool, struct shown_frame *out)
 {
     struct argument arguments[ARGUMENTS_MAX];
@@ -27,9 +33,15 @@ static void add_arguments(const struct frame *frame, struct pool *pool, struct s
     }
 }
 
-static bool add_frame(struct backtrace *backtrace, const struct frame *frame, uint64_t number,
+static bool add_frame(struct backtrace *backtrace, const struct level *level, uint64_t number,
                       struct pool *pool)
 {
+    const struct frame *frame = &level->frame;
+    if (level->jump.module)
+        return VEC_PUSH(&backtrace->frames,
+                        (struct shown_frame){number, level->jump.address,
+                                             spot_of_place(&level->jump),
+                                             .inlined = level->jump.inlined, .tail_call = true});
     struct place place = frame_place(frame);
     struct shown_frame shown = {.number = number,
                                 .pc = frame->pc,
@@ -48,23 +60,37 @@ static bool returns_to_nowhere(const struct frame *frame)
     return frame->after_call && !(mapping && (mapping->access & MAPPING_EXECUTE));
 }
 
+static bool add_level(struct backtrace *backtrace, struct level outer[BACKTRACE_OUTER],
+                      const struct level *level, struct pool *pool)
+{
+    uint64_t number = backtrace->depth++;
+    if (number < BACKTRACE_INNER)
+        return add_frame(backtrace, level, number, pool);
+    outer[number % BACKTRACE_OUTER] = *level;
+    return true;
+}
+
 bool backtrace_extend(struct backtrace *backtrace, struct frame frame, struct pool *pool,
                       struct error *err)
 {
-    struct frame outer[BACKTRACE_OUTER];
+    struct level outer[BACKTRACE_OUTER];
     uint64_t first = max_u64(backtrace->depth, BACKTRACE_INNER);
     backtrace->damaged_slot = 0;
-    do {
+    for (bool more = true; more;) {
         if (returns_to_nowhere(&frame)) {
             backtrace->damaged_slot = frame.pc_slot;
             break;
         }
-        if (backtrace->depth >= BACKTRACE_INNER)
-            outer[backtrace->depth % BACKTRACE_OUTER] = frame;
-        else if (!add_frame(backtrace, &frame, backtrace->depth, pool))
+        struct level level = {.frame = frame};
+        more = spot_frame_up(&frame);
+        struct place jumps[PLACES_MAX];
+        size_t count = frame_tail_calls(&level.frame, &frame, jumps);
+        bool ok = add_level(backtrace, outer, &level, pool);
+        for (size_t i = 0; i < count && ok; i++)
+            ok = add_level(backtrace, outer, &(struct level){.jump = jumps[i]}, pool);
+        if (!ok)
             return error_no_memory(err);
-        backtrace->depth++;
-    } while (spot_frame_up(&frame));
+    }
 
     first = max_u64(first, backtrace->depth - min_u64(backtrace->depth, BACKTRACE_OUTER));
     for (uint64_t number = first; number < backtrace->depth; number++)

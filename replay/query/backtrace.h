@@ -20,6 +20,7 @@ struct shown_frame {
     bool inlined;
     bool is_signal; /* the kernel's frame between a handler and what it interrupted */
     bool guessed;
+    bool tail_call; /* it ended in a jump, and left no frame */
     const struct shown_argument *arguments;
     size_t argument_count;
 };

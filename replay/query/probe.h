@@ -65,10 +65,10 @@ struct probe_row {
     struct probe_value returned;
     bool has_duration;
     uint64_t duration_ns;
-    struct cursor backtrace; /* take each frame with probe_place_decode */
+    struct cursor backtrace; /* take each frame with probe_frame_decode */
 };
 
-struct probe_place probe_place_decode(struct cursor *cursor);
+struct probe_place probe_frame_decode(struct cursor *cursor, bool *tail_call);
 
 /* Where a histogram counts what is no number. */
 #define PROBE_NO_BUCKET 65

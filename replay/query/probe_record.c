@@ -66,12 +66,25 @@ void probe_place_encode(const struct place *place, struct buffer *out)
     buffer_put_varint(out, place->address);
 }
 
-struct probe_place probe_place_decode(struct cursor *cursor)
+static struct probe_place probe_place_decode(struct cursor *cursor)
 {
     struct probe_place place = {.function = cursor_string(cursor)};
     place.file = cursor_string(cursor);
     place.line = (unsigned)cursor_varint(cursor);
     place.address = cursor_varint(cursor);
+    return place;
+}
+
+void probe_frame_encode(const struct place *place, bool tail_call, struct buffer *out)
+{
+    probe_place_encode(place, out);
+    buffer_put_u8(out, tail_call);
+}
+
+struct probe_place probe_frame_decode(struct cursor *cursor, bool *tail_call)
+{
+    struct probe_place place = probe_place_decode(cursor);
+    *tail_call = cursor_u8(cursor);
     return place;
 }
 

@@ -34,6 +34,7 @@ static inline bool probe_plan_counts(const struct probe_plan *plan)
 void probe_value_encode(const struct probe_value *value, struct buffer *out);
 struct probe_value probe_value_decode(struct cursor *cursor);
 void probe_place_encode(const struct place *place, struct buffer *out);
+void probe_frame_encode(const struct place *place, bool tail_call, struct buffer *out);
 
 /*
  * An entry sample is a place, whether it is inlined, a count of arguments, a name and a value for

@@ -282,6 +282,7 @@ static void put_arguments(struct probe_sampler *sampler, const struct prepared_s
 
     buffer_put_u8(out, (uint8_t)count);
     for (size_t i = 0; i < count; i++) {
+        value_follow_reference(frame, &arguments[i].value);
         struct probe_value value =
             describe(sampler, &arguments[i].value, frame, sampler->plan.bare_strings);
         buffer_put_string(out, arguments[i].name);
@@ -291,12 +292,19 @@ static void put_arguments(struct probe_sampler *sampler, const struct prepared_s
 
 static void put_backtrace(struct frame frame, struct buffer *out)
 {
-    size_t count = 0;
-    do {
+    struct place jumps[PLACES_MAX];
+    for (size_t count = 1;; count++) {
+        struct frame inner = frame;
         struct place place = frame_place(&frame);
-        place.address = frame.pc;
-        probe_place_encode(&place, out);
-    } while (++count < BACKTRACE_FRAMES_MAX && frame_up(&frame));
+        if (frame_is_signal_trampoline(&frame))
+            place = (struct place){frame.pc, .function = "<signal handler called>"};
+        probe_frame_encode(&place, false, out);
+        if (count >= BACKTRACE_FRAMES_MAX || !frame_up(&frame))
+            break;
+        size_t jump_count = frame_tail_calls(&inner, &frame, jumps);
+        for (size_t i = 0; i < jump_count && count + 1 < BACKTRACE_FRAMES_MAX; i++, count++)
+            probe_frame_encode(&jumps[i], true, out);
+    }
 }
 
 bool probe_sample_entry(struct probe_sampler *sampler, const struct probe_site *site,
@@ -335,8 +343,11 @@ bool probe_sample_exit(struct probe_sampler *sampler, const struct probe_site *s
                        const struct frame *frame, struct buffer *out, struct error *err)
 {
     struct probe_value shown = {0};
-    if (probe_read_result(&sampler->verdicts, &site->site, frame, &sampler->returned))
-        shown = describe(sampler, &sampler->returned, frame, sampler->plan.bare_strings);
+    if (probe_read_result(&sampler->verdicts, &site->site, frame, &sampler->returned)) {
+        struct value result = sampler->returned;
+        value_follow_reference(frame, &result);
+        shown = describe(sampler, &result, frame, sampler->plan.bare_strings);
+    }
     probe_value_encode(&shown, out);
     for (size_t slot = 0; slot < PROBE_SLOTS; slot++) {
         struct value value;

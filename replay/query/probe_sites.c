@@ -184,7 +184,10 @@ bool probe_check_spec(struct recording *recording, const struct process_info *pr
     for (uint64_t i = process->first_snapshot; i <= process->last_snapshot && !sites.count; i++)
         if (!log_view_load(&log, i, err) || !search_segment(&log, symbols, spec, true, &sites, err))
             return false;
-    return sites.count || explain_miss(symbols, spec, err);
+    if (sites.count || recording_process_count(recording) == 1)
+        return sites.count || explain_miss(symbols, spec, err);
+    return explain_miss(symbols, spec, err) ||
+           error_wrap(err, "in process %d (--pid picks another)", process->pid);
 }
 
 /* Whether the dynamic linker fills this slot with what the IFUNC picks. */

@@ -161,15 +161,19 @@ def test_backtrace_agrees_with_gdb_across_libc_and_a_signal_frame(crashed, way):
     script = ("f = gdb.newest_frame()\n"
               "while f:\n"
               " s = f.find_sal()\n"
-              " if f.type() != gdb.TAILCALL_FRAME:"
-              " print('frame', hex(f.pc()), s.symtab.filename if s.line else '-', s.line)\n"
+              " print('jump' if f.type() == gdb.TAILCALL_FRAME else 'frame', hex(f.pc()),"
+              " s.symtab.filename if s.line else '-', s.line)\n"
               " f = f.older()")
     output = recording.gdb(f"python exec({script!r})")
     theirs = [(pc, file.split("/")[-1], int(number))
               for pc, file, number in re.findall(r"^frame (\S+) (\S+) (\d+)", output, re.M)]
+    frames = report(recording)["frames"]
     ours = [(frame["pc"], (frame["file"] or "-").split("/")[-1], frame["line"] or 0)
-            for frame in report(recording)["frames"]]
+            for frame in frames if "tail_call" not in frame]
     assert len(ours) > 4 and ours == theirs
+    # Of a tail call in an inlined function, GDB shows only the innermost place.
+    jumps = {frame["pc"]: frame["line"] for frame in frames[::-1] if "tail_call" in frame}
+    assert sorted(jumps.values()) == sorted(map(int, re.findall(r"^jump .* (\d+)$", output, re.M)))
 
 
 def test_program_that_exited_is_a_negative_answer(crashed):

@@ -121,6 +121,11 @@ def test_opens_errors_and_files_tell_what_happened_to_which_path(activity, event
         ("delete", f"/{HOSTILE}", None), ("create", "/../dir/log", None)]
 
 
+def test_writing_to_a_device_creates_no_file(record, events):
+    rows = events(record("sh", "-c", "echo > /dev/null; echo > made"), "--view", "files")
+    assert [row["path"].rsplit("/")[-1] for row in rows] == ["made"]
+
+
 def test_execs_and_connects_give_arguments_and_addresses(activity, events):
     execs = events(activity, "--view=execs")
     assert [row["argv"][1:] for row in execs] == [[], ["child", HOSTILE], ["spawned"]]

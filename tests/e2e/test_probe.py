@@ -224,6 +224,41 @@ def test_a_libc_function_has_arguments_and_a_backtrace(probed):
     assert callers == ["make_plain_calls", "main"]
 
 
+@pytest.mark.parametrize("how", [("gcc",), ("gcc", "-gdwarf-4"), ("clang",)], ids="".join)
+def test_backtraces_show_the_functions_that_ended_in_a_jump(how):
+    recording = record(build("jumps", "-O2", *how[1:], compiler=how[0]), status=None)
+
+    def jumps(frames):
+        assert frames[0]["function"] == "last"
+        frames = frames[1:[frame["function"] for frame in frames].index("main")]
+        assert all(frame["tail_call"] for frame in frames)
+        return [(frame["function"], frame["line"]) for frame in frames]
+
+    only_way = [(name, line_of("jumps.c", f"the {name} jump")) for name in ("second", "first")]
+    assert [jumps(row["backtrace"]) for row in probe(recording, "last", "--backtrace")] == [
+        only_way, [("either", None)], [], only_way]
+    assert jumps(yore("crash", recording, "--json").rows[0]["frames"]) == only_way
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_overloads_and_operators_can_be_picked_and_references_show_their_value(compiler):
+    recording = record(build("overloads.cc", "-O2", compiler=compiler))
+    for spec, factors in {"scale": [1, 2], "scale(int)": [1], "Meter::scale(int) const": [1],
+                          "scale(char const *, long)": [2], "Meter::operator*": [1]}.items():
+        assert sorted(row["args"]["factor"] for row in probe(recording, spec)) == factors, spec
+    assert probe(recording, "operator()") == probe(recording, "operator()(int)")
+    assert "no function" in yore("probe", recording, "scale(long)", status=2).stderr
+    assert probe(recording, "specialised", "--count-by", "1") == [{"key": 1, "count": 2}]
+    (row,) = probe(record(build("overloads.cc", compiler=compiler)), "larger:return")
+    assert (row["args"], row["return"]) == ({"a": 3, "b": "{value = 5}"}, 5)
+
+
+def test_a_probe_that_misses_tells_of_the_other_processes():
+    recording = record("sh", "-c", f"{build('reassigned')}; true")
+    assert "--pid" in yore("probe", recording, "count_down", status=2).stderr
+    assert "--pid" in yore("probe", recording, "puts", status=1).stderr
+
+
 def test_an_ifunc_is_probed_at_the_implementation_that_it_picked(probed):
     rows = probe(probed, "strstr", "--print", "(char *)$arg1")
     assert [row["print"]["(char *)$arg1"] for row in rows] == ["m"] * 3
