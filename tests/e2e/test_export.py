@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import build, record, require, run, shared, yore
-from test_trace_capture import record_spinner
+from soft_units import IntelPt
 
 HOSTILE = b'x"\'</text><script>document.title="run"</script>]]>;\n\x1b[2J\xff'
 ESCAPED = 'x"\'</text><script>document.title="run"</script>]]>;\\n\\x1b[2J\\xff'
@@ -243,7 +243,7 @@ def test_a_timeline_has_every_process_of_the_tree():
 
 
 def test_a_captured_trace_gives_measured_times():
-    result = yore("export", record_spinner(), "--format", "perfetto", "-o", "out")
+    result = yore("export", IntelPt().recording("counted"), "--format", "perfetto", "-o", "out")
     assert "times are measured" in result.stderr
     assert ending_in(timeline(Path("out"))[1], "main") == 1
 
