@@ -214,7 +214,8 @@ static bool go_back(struct player *player, uint64_t steps, struct error *err)
     keep_checkpoints(player, count);
     player->at = checkpoint->progress;
     resume(player);
-    return !player->memory.failed && load_threads(player, &checkpoint->threads, player->at.tid, err);
+    return !player->memory.failed &&
+           load_threads(player, &checkpoint->threads, player->at.tid, err);
 }
 
 static bool run_to(struct player *player, uint64_t steps, struct error *err)
