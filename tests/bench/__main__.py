@@ -78,6 +78,10 @@ def main():
         os.makedirs(bench.keep, exist_ok=True)
         os.environ.update(YORE_TEST_SCRATCH=work, XDG_DATA_HOME=f"{work}/data",
                           XDG_CACHE_HOME=f"{work}/cache", DEBUGINFOD_URLS="")
+        if failure := bench.peer and throughput.peer_failure(bench, bench.workloads.true()):
+            sys.exit(f"{shlex.join(bench.peer)} cannot even record /bin/true here: {failure}\n"
+                     "Leave out --peer, or name one that runs on this machine; rr itself needs "
+                     "performance counters.")
         print(TABLE_LINE.format("row", "figure", "median", "spread", "at most"))
         for row in bench.rows:
             try:

@@ -4,9 +4,10 @@ import functools
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 
-from harness import GDB, YORE, gdb_arguments
+from harness import GDB, YORE, gdb_arguments, run
 from measure import (Figure, cold_cache, fresh, interleave, on_cores, own_megabytes, ratios,
                      seconds, succeeds)
 
@@ -29,15 +30,30 @@ def recorder(workload):
     return runner(workload, YORE, "record", "-o", "run", "--", recording="run")
 
 
-def peer_recorder(bench, workload):
-    return runner(workload, *bench.peer, "record", "-o", "peer-run", recording="peer-run")
+def peer_failure(bench, workload):
+    """Records with the peer, and returns what it says if that fails."""
+    workload.reset()
+    try:
+        result = run(*bench.peer, "record", "-o", fresh("peer-run"), *workload.argv, status=None,
+                     timeout=None, stdout=subprocess.DEVNULL)
+    except OSError as error:
+        return str(error)
+    return result.returncode and f"status {result.returncode}\n{result.stderr.strip()[-1000:]}"
+
+
+def peer_records(bench, workload):
+    failure = bench.peer and peer_failure(bench, workload)
+    if failure:
+        print(f"peer: left out, it cannot record {workload.argv[0]}: {failure}", file=sys.stderr)
+    return bench.peer and not failure
 
 
 def time_recording(bench, workload):
     contenders = {"native": runner(workload), "yore": recorder(workload)}
-    if bench.peer:
-        contenders["peer"] = peer_recorder(bench, workload)
     interleave(1, **contenders)  # fills the page cache and yore's cache of files
+    if peer_records(bench, workload):
+        contenders["peer"] = runner(workload, *bench.peer, "record", "-o", "peer-run",
+                                    recording="peer-run")
     return interleave(bench.runs, **contenders)
 
 
@@ -45,7 +61,7 @@ def record_row(name, bench):
     times = time_recording(bench, getattr(bench.workloads, name)())
     yield Figure("native time", times["native"], "s")
     yield Figure("yore", ratios(times["yore"], times["native"]), "x", RECORD_TARGETS[name])
-    if bench.peer:
+    if "peer" in times:
         yield Figure("peer", ratios(times["peer"], times["native"]), "x")
     yield Figure("size", [own_megabytes("run") / times["yore"][-1]], "MB/s",
                  MEGABYTES_A_SECOND.get(name))
@@ -70,8 +86,7 @@ def replay_row(name, bench):
     contenders = {"native": runner(workload, *on_cores(1)), "yore": lambda: verify(1)}
     if shutil.which("valgrind"):
         contenders["valgrind"] = runner(workload, *on_cores(1), "valgrind", "-q", "--tool=none")
-    if bench.peer:
-        peer_recorder(bench, workload)()
+    if peer_records(bench, workload):
         contenders["peer"] = lambda: seconds(*bench.peer, "replay", "-a", "peer-run")
     times = interleave(bench.runs, **contenders)
 
@@ -111,7 +126,7 @@ def record_full_row(bench):
                 "--args", program, slice_millions]
 
     recorded = under_gdb("set record full insn-number-max unlimited", "record full", "continue",
-                         "reverse-stepi")
+                         "python assert gdb.breakpoints()[1].hit_count")
     binding = {"LD_BIND_NOW": "1"}  # lazy binding uses xsavec, which it cannot record either
     if not succeeds(*recorded, env=binding):
         print("record full: left out, GDB cannot record here", file=sys.stderr)
