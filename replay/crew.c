@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 
 #define WORKERS_MAX 256
-#define KNOWN_SEGMENTS_MIN 128
 #define DEBUG_FOLDER "/usr/lib/debug/"
 
 static unsigned count_cores(void)

@@ -5,6 +5,8 @@
 #include "replay/facts.h"
 #include "replay/protocol.h"
 
+#define KNOWN_SEGMENTS_MIN 128
+
 #include <sys/types.h>
 
 struct worker {

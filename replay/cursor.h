@@ -52,6 +52,10 @@ struct timeline {
     enum direction divergence_direction;
     uint64_t scans;
     struct job ahead; /* the latest piece of work that nobody had asked for */
+    struct prepared {
+        bool valid;
+        uint64_t segment;
+    } prepared; /* the latest one that was replayed for crossing its border */
 };
 
 /* timeline.c */
@@ -78,6 +82,8 @@ MUST_CHECK bool remote_state_ask(struct timeline *timeline, struct job *job,
                                  const struct job_stream *stream, struct error *err);
 MUST_CHECK bool remote_state_attach(struct timeline *timeline, struct error *err);
 
+/* timeline_ahead.c */
+void timeline_work_ahead(struct target *target, int fd);
 /* timeline_move.c */
 MUST_CHECK bool timeline_move(struct target *target, const struct motion *motion, struct stop *stop,
                               struct error *err);

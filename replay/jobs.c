@@ -245,7 +245,7 @@ bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *s
     return succeeded && (job->state != JOB_FAILED || error_set(err, "%s", job->error.message));
 }
 
-void jobs_work_in_background(struct crew *crew, struct job *job, int fd)
+bool jobs_work_in_background(struct crew *crew, struct job *job, int fd)
 {
     struct run run = {.crew = crew, .ended = true};
     struct error ignored;
@@ -262,4 +262,5 @@ void jobs_work_in_background(struct crew *crew, struct job *job, int fd)
             break;
     }
     buffer_deinit(&run.message);
+    return !crew->background;
 }

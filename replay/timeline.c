@@ -3,8 +3,6 @@
 #include "model/scope.h"
 #include "replay/cursor.h"
 
-#define NEAR_BORDER_STEPS 100000
-
 static const struct target_ops operations;
 
 struct timeline *timeline_of(struct target *target)
@@ -219,33 +217,6 @@ static struct instant now(struct target *target)
     return *now;
 }
 
-/* Near a border, the next motion is likely to cross it: backward, except at the start. */
-static bool plan_ahead(struct timeline *timeline)
-{
-    struct position at = timeline->now.position;
-    bool at_start = at.segment == timeline_start(timeline).segment;
-    uint64_t segment = at.segment - !at_start;
-    struct job *job = &timeline->ahead;
-    if (timeline->crew.background || timeline->in_scratch || at.steps > NEAR_BORDER_STEPS ||
-        segment == timeline_end(timeline).segment ||
-        (at.steps && (at_start || timeline->crew.size == 1)) ||
-        (job->request.for_cursor && job->request.segment == segment))
-        return false;
-    job_deinit(job);
-    *job = (struct job){.type = REQUEST_SEEK, .request = timeline_request(timeline, segment)};
-    job->request.for_cursor = true;
-    job->request.before_last_step = !at_start;
-    job->worker = crew_choose(&timeline->crew, job->request.process, segment,
-                              at.steps ? timeline->remote.worker : NULL);
-    return true;
-}
-
-static void work_ahead(struct target *target, int fd)
-{
-    struct timeline *timeline = timeline_of(target);
-    jobs_work_in_background(&timeline->crew, plan_ahead(timeline) ? &timeline->ahead : NULL, fd);
-}
-
 static bool change_scratch(struct timeline *timeline, struct job *job, struct error *err)
 {
     if (!remote_state_attach(timeline, err))
@@ -297,7 +268,7 @@ static const struct target_ops operations = {
     .seek = seek,
     .move = timeline_move,
     .flow = timeline_flow,
-    .work_ahead = work_ahead,
+    .work_ahead = timeline_work_ahead,
     .write_memory = write_memory,
     .write_registers = write_registers,
     .discard_scratch = discard_scratch,

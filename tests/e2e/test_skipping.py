@@ -1,5 +1,6 @@
 """A search for a breakpoint passes over the segments that are known not to run its code."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 
 from debugging import MARK, at, sections
 from harness import build, gdb_values, yore
+from recorder import wait_until
+from remote import serve
 
 SOURCE = "debugger/rare_code.c"
 OFTEN = ["--interval", "2ms"]
@@ -46,10 +49,15 @@ def test_no_way_into_code_is_overlooked(recording, cache):
     assert_finds_every_visit(recording, PIECES)
 
 
+def slots(file):
+    size = os.fstat(file.fileno()).st_size
+    return range(size and os.lseek(file.fileno(), 0, os.SEEK_DATA), size, 8192)
+
+
 def flip_bits(cache):
     """In the first few ranges of each entry."""
     with open(cache, "r+b") as file:
-        for slot in range(os.lseek(file.fileno(), 0, os.SEEK_DATA), cache.stat().st_size, 8192):
+        for slot in slots(file):
             if any(start := os.pread(file.fileno(), 4, slot + 17)):
                 os.pwrite(file.fileno(), bytes(byte ^ 0x20 for byte in start), slot + 17)
 
@@ -80,3 +88,17 @@ def test_a_segment_without_the_code_is_not_replayed_again(record, cache):
     assert gdb_values(search()) == ["73"]
     cache.unlink()
     assert stored.name in search()
+
+
+def test_the_recent_past_is_checked_while_the_user_thinks(recording, cache):
+    def entries():
+        with contextlib.suppress(FileNotFoundError), open(cache, "rb") as file:
+            return sum(any(os.pread(file.fileno(), 8, slot)) for slot in slots(file))
+        return 0
+
+    with serve(recording, "-j", "2") as remote:
+        remote.monitor("seek end")
+        wait_until(lambda: entries() >= 5)
+        before = remote.position()
+        assert remote.ask("bs").startswith("T05") and remote.position() < before
+    assert_finds_every_visit(recording, ["called"])
