@@ -66,7 +66,11 @@ struct symbol {
     const char *name; /* demangled, without parameters */
     struct range range;
     const struct module *module;
+    const char *raw_name; /* as in the file */
 };
+
+/* The name with its parameters, which the caller frees. NULL if it is not mangled. */
+char *demangle_signature(const char *raw_name);
 
 /* The ELF symbol, of code or data, that covers an address. Reads no DWARF. */
 bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *out);

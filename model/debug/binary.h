@@ -82,8 +82,6 @@ struct elf_symbol *binary_symbol_named(struct binary *binary, const char *name);
 const char *elf_symbol_name(struct binary *binary, struct elf_symbol *symbol);
 /* Yields `name` itself if it is not mangled. */
 const char *binary_demangle(struct binary *binary, const char *name);
-/* With its parameters. The caller frees it. NULL if it is not mangled. */
-char *demangle_signature(const char *name);
 
 /* scopes.c */
 

@@ -13,7 +13,7 @@ bool symbols_symbol_at(struct symbols *symbols, vaddr address, struct symbol *ou
         return false;
     *out = (struct symbol){elf_symbol_name(module->binary, symbol),
                            range_at(symbol->range.start + module->bias, range_size(symbol->range)),
-                           module};
+                           module, symbol->raw_name};
     return true;
 }
 

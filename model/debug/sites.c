@@ -411,8 +411,8 @@ bool symbols_find_symbol(struct symbols *symbols, const char *name, struct symbo
             continue;
         *out = (struct symbol){
             elf_symbol_name(modules[i]->binary, symbol),
-            range_at(symbol->range.start + modules[i]->bias, range_size(symbol->range)),
-            modules[i]};
+            range_at(symbol->range.start + modules[i]->bias, range_size(symbol->range)), modules[i],
+            symbol->raw_name};
         found = true;
         /* ld.so has private stand-ins for malloc and the like. */
         if (symbol->is_global || modules[i]->is_program)

@@ -108,14 +108,20 @@ const char *elf_symbol_name(struct binary *binary, struct elf_symbol *symbol)
     return symbol->name;
 }
 
-char *demangle_signature(const char *name)
+static bool is_mangled(const char *name)
 {
-    return cplus_demangle(name, DMGL_AUTO | DMGL_ANSI | DMGL_PARAMS);
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+char *demangle_signature(const char *raw_name)
+{
+    return is_mangled(raw_name) ? cplus_demangle(raw_name, DMGL_AUTO | DMGL_ANSI | DMGL_PARAMS)
+                                : NULL;
 }
 
 const char *binary_demangle(struct binary *binary, const char *name)
 {
-    if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+    if (!is_mangled(name))
         return name;
     const char *plain = pool_adopt(&binary->pool, cplus_demangle(name, DMGL_AUTO | DMGL_ANSI));
     return plain ? plain : name;

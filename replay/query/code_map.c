@@ -9,6 +9,8 @@
 void code_map_deinit(struct code_map *map)
 {
     VEC_EACH (function, &map->functions) {
+        if ((*function)->signature != (*function)->name)
+            free((*function)->signature);
         free((*function)->name);
         free(*function);
     }
@@ -48,7 +50,8 @@ struct code_extent code_extent_at(struct symbols *symbols, vaddr address)
     if (is_stub(module, address))
         return (struct code_extent){module, .start = address, .is_stub = true};
     if (symbols_symbol_at(symbols, address, &symbol))
-        return (struct code_extent){module, symbol.name, .start = symbol.range.start};
+        return (struct code_extent){module, symbol.name, symbol.raw_name,
+                                    .start = symbol.range.start};
     return (struct code_extent){module,
                                 .start = module ? module_function_start(module, address) : 0};
 }
@@ -57,7 +60,7 @@ static bool is_part(const struct code_map *map, struct code_extent extent)
 {
     const struct abi *abi = arch_by_id(recording_info(map->recording)->arch)->abi;
     if (extent.name)
-        return strstr(extent.name, ".cold");
+        return strstr(extent.raw_name, ".cold");
     return extent.module && !extent.is_stub &&
            module_has_frame_at(extent.module, abi, extent.start);
 }
@@ -95,6 +98,7 @@ static struct code_function *describe(struct code_map *map, struct code_extent e
         .is_vague = is_vague,
         .may_bind = module && module->is_loader && (!name || strstr(name, "_dl_runtime_resolve")),
     };
+    function->signature = (name ? demangle_signature(extent.raw_name) : NULL) ?: function->name;
     return function;
 }
 

@@ -8,6 +8,7 @@
 struct code_function {
     size_t number; /* from 1, in the order in which they first ran */
     char *name;
+    char *signature;    /* the same, but for C++ with its parameters */
     const char *module; /* a path, or "" */
     const char *file;   /* or "" */
     unsigned line;
@@ -23,13 +24,14 @@ static inline bool code_function_continues(const struct code_function *part,
                                            const struct code_function *whole)
 {
     return part == whole || part->is_part || (part->is_vague && whole->is_vague) ||
-           strcmp(part->name, whole->name) == 0;
+           strcmp(part->signature, whole->signature) == 0;
 }
 
 /* The function around an address. Each block of a stub stands alone. */
 struct code_extent {
     const struct module *module; /* or NULL */
     const char *name;            /* or NULL */
+    const char *raw_name;        /* likewise */
     vaddr start;                 /* or 0 */
     bool is_stub;
 };

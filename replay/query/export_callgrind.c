@@ -143,14 +143,14 @@ static void put_cost(struct profile *profile, const struct cost *cost, const str
         current_file = cost->function->file;
         put_name(profile, "ob", NAME_OBJECT, cost->function->module);
         put_name(profile, "fl", NAME_FILE, current_file);
-        put_name(profile, "fn", NAME_FUNCTION, cost->function->name);
+        put_name(profile, "fn", NAME_FUNCTION, cost->function->signature);
     }
     if (strcmp(current_file, cost->file) != 0)
         put_name(profile, "fi", NAME_FILE, cost->file);
     if (cost->callee) {
         put_name(profile, "cob", NAME_OBJECT, cost->callee->module);
         put_name(profile, "cfi", NAME_FILE, cost->callee->file);
-        put_name(profile, "cfn", NAME_FUNCTION, cost->callee->name);
+        put_name(profile, "cfn", NAME_FUNCTION, cost->callee->signature);
         fprintf(file, "calls=%lu %u\n", cost->calls, cost->callee->line);
     }
     fprintf(file, "%u %lu\n", cost->line, cost->instructions);

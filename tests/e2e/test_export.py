@@ -84,7 +84,7 @@ def read_profile(path, module):
         elif found := re.match(r"([-+]?\d+|\*) (\d+)", text):
             where = found[1]
             line = line if where == "*" else int(where) + (line if where[0] in "+-" else 0)
-            if now["ob"].endswith(module) and now["file"].endswith(f"{module}.c"):
+            if now["ob"].endswith(module) and re.search(rf"{module}\.cc?$", now["file"]):
                 if "calls" not in now:
                     lines[now["fn"], line] += int(found[2])
                 elif now.get("cob", module).endswith(module):
@@ -112,6 +112,15 @@ def test_counts_by_line_and_by_edge_equal_callgrinds(level):
     own = sum(count for (function, _), count in lines.items() if function == "fibonacci")
     assert re.search(rf"^ *{own:,} .*probed\.c:fibonacci ", report.stdout, re.MULTILINE)
     assert report.stderr == ""
+
+
+def test_overloads_are_named_and_counted_apart_as_in_callgrind():
+    require("valgrind")
+    program = build("overloads.cc", "-O2")
+    run("valgrind", "--tool=callgrind", "--callgrind-out-file=theirs", program)
+    ours = read_profile(export(record(program), "callgrind"), "/overloads")
+    assert ours == read_profile(Path("theirs"), "/overloads")
+    assert sum("Meter::scale(" in callee for _, callee in ours[1]) == 2
 
 
 def by_function(lines):
