@@ -151,6 +151,8 @@ static bool take_exit(struct gatherer *gatherer, struct probed_thread *thread, i
     struct range cfas;
     cursor_get(record, &cfas, sizeof cfas);
     bool returned = cursor_u8(record);
+    if (position_compare(when.position, gatherer->request->to) >= 0)
+        return true;
     return end_calls(gatherer, thread, tid, cfas, when, returned ? record : NULL);
 }
 

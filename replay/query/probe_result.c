@@ -4,6 +4,7 @@
 #include "arch/disassemble.h"
 #include "arch/probe_code.h"
 
+#include <stdlib.h>
 #include <xxhash.h>
 
 #define INSTRUCTIONS_MAX 200
@@ -81,19 +82,21 @@ static bool is_there(const struct site *site, const struct frame *frame,
     return true;
 }
 
-bool probe_read_result(result_verdicts *verdicts, const struct site *site,
-                       const struct frame *frame, struct value *out)
+bool probe_read_result(result_places *places, const struct site *site, const struct frame *frame,
+                       struct value *out)
 {
-    static const bool answers[] = {false, true};
-    struct result_place place = site_result_place(frame->symbols, frame->view->arch, site);
-    if (place.kind > RESULT_UNKNOWN) {
-        uint64_t key = XXH3_64bits_withSeed(&frame->pc, sizeof frame->pc, site->entry);
-        const bool *there = map_get(verdicts, key);
-        if (!there) {
-            there = &answers[is_there(site, frame, &place)];
-            (void)!map_put(verdicts, key, (void *)there);
-        }
-        place.kind = *there ? place.kind : RESULT_UNKNOWN;
+    uint64_t key = XXH3_64bits_withSeed(&frame->pc, sizeof frame->pc, site->entry);
+    const struct result_place *known = map_get(places, key);
+    struct result_place place =
+        known ? *known : site_result_place(frame->symbols, frame->view->arch, site);
+    if (!known) {
+        if (place.kind > RESULT_UNKNOWN && !is_there(site, frame, &place))
+            place.kind = RESULT_UNKNOWN;
+        struct result_place *kept = malloc(sizeof place);
+        if (kept && map_put(places, key, kept))
+            *kept = place;
+        else
+            free(kept);
     }
     frame_read_result(frame, &place, out);
     return place.kind != RESULT_NONE;

@@ -4,9 +4,9 @@
 #include "model/map.h"
 #include "model/result.h"
 
-/* By function and return address. All zero is empty; free it with map_deinit. */
-typedef struct map result_verdicts;
+/* By function and return address. All zero is empty; free it with map_deinit_values. */
+typedef struct map result_places;
 
 /* `frame` is the innermost one, just after the return. False if the function returns nothing. */
-bool probe_read_result(result_verdicts *verdicts, const struct site *site,
-                       const struct frame *frame, struct value *out);
+bool probe_read_result(result_places *places, const struct site *site, const struct frame *frame,
+                       struct value *out);

@@ -165,3 +165,19 @@ bool prober_take_flow(UNUSED struct scanner *scanner, void *state, const struct 
     }
     return true;
 }
+
+bool prober_settle_last_step(struct prober *prober, struct error *err)
+{
+    struct frame frame;
+    if (!prober->flowing || !frame_innermost(prober->symbols, scanner_view(prober->scanner),
+                                             prober->flowing_tid, &frame))
+        return true;
+    struct hit hit = {
+        .position = scanner_position(prober->scanner), .tid = frame.tid, .pc = frame.pc};
+    struct flow_item next = {.kind = FLOW_RANGE,
+                             .position = hit.position,
+                             .tid = frame.tid,
+                             .sp = frame.registers[frame.view->arch->abi->sp]};
+    return prober_take_return(prober, &hit, &frame, err) &&
+           prober_take_flow(prober->scanner, prober, &next, 1, err);
+}

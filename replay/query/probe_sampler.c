@@ -85,7 +85,7 @@ void probe_sampler_forget_sites(struct probe_sampler *sampler)
             expression_destroy(&prepared->arguments[argument]);
     }
     map_deinit_values(&sampler->prepared);
-    map_deinit(&sampler->verdicts);
+    map_deinit_values(&sampler->results);
 }
 
 void probe_sampler_deinit(struct probe_sampler *sampler)
@@ -343,7 +343,7 @@ bool probe_sample_exit(struct probe_sampler *sampler, const struct probe_site *s
                        const struct frame *frame, struct buffer *out, struct error *err)
 {
     struct probe_value shown = {0};
-    if (probe_read_result(&sampler->verdicts, &site->site, frame, &sampler->returned)) {
+    if (probe_read_result(&sampler->results, &site->site, frame, &sampler->returned)) {
         struct value result = sampler->returned;
         value_follow_reference(frame, &result);
         shown = describe(sampler, &result, frame, sampler->plan.bare_strings);

@@ -28,7 +28,7 @@ struct probe_sampler {
 
     struct expression *at_entry[PROBE_SLOTS];
     struct expression *at_exit[PROBE_SLOTS];
-    result_verdicts verdicts;
+    result_places results;
     struct map prepared; /* by the address of the site's struct */
     struct value returned;
     struct value marker_arguments[MARKER_ARGUMENTS_MAX];

@@ -152,6 +152,8 @@ static bool end(struct scanner *scanner, void *state, struct error *err)
     struct prober *prober = state;
     struct position now = scanner_position(scanner);
     struct frame frame;
+    if (!prober_settle_last_step(prober, err))
+        return false;
     if (prober->loop.tid &&
         frame_innermost(prober->symbols, scanner_view(scanner), prober->loop.tid, &frame) &&
         has_just_looped(prober, now, frame.tid, frame.pc)) {

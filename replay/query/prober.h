@@ -54,3 +54,5 @@ MUST_CHECK bool prober_take_return(struct prober *prober, const struct hit *hit,
                                    const struct frame *frame, struct error *err);
 MUST_CHECK bool prober_take_flow(struct scanner *scanner, void *state,
                                  const struct flow_item *items, size_t count, struct error *err);
+/* At the end of a segment: the next one cannot tell that its last step returned or unwound. */
+MUST_CHECK bool prober_settle_last_step(struct prober *prober, struct error *err);

@@ -217,6 +217,14 @@ def test_a_busy_site_is_counted_exactly(level):
     assert [row["args"]["round"] for row in rows] == [-20_000, 19998, 19999]
 
 
+def test_calls_that_signals_and_snapshots_cut_at_any_instruction_all_end():
+    recording = record(build("interrupted_calls", "-O2"), options=["--interval", "1ms"])
+    ((calls,),) = logged(recording, "calls")
+    for spec in "step", "step:return":
+        result = yore("probe", recording, spec, "--count-by", "$function", "--json")
+        assert (result.rows, result.stderr) == ([{"key": "step", "count": calls}], "")
+
+
 def test_a_libc_function_has_arguments_and_a_backtrace(probed):
     rows = probe(probed, "calloc", "--if", "$arg1 > 7000", "--print", "$arg1", "--backtrace")
     assert [row["print"]["$arg1"] for row in rows] == [7001, 7002, 7003]
