@@ -122,7 +122,7 @@ static void show_open(struct listing *listing, const struct activity *activity)
     if (!syscall_record_open_flags(&activity->call, &flags))
         return;
     SCOPED(buffer_deinit) struct buffer names = {0};
-    syscall_put_constant(ARG_OPEN_FLAGS, flags, &names);
+    syscall_put_constant(activity->call.arch, ARG_OPEN_FLAGS, flags, &names);
     row_begin(listing, activity);
     put_result(listing, &activity->call);
     row_put(listing, "flags", -32, buffer_span(&names));

@@ -30,6 +30,12 @@ struct cpu_info {
     struct span details; /* private to the architecture, such as CPUID leaves */
 };
 
+/* A constant that syscalls take, and whose value is not the same on every architecture. */
+struct arch_constant {
+    const char *name; /* NULL ends a list */
+    uint32_t value;
+};
+
 struct abi;
 struct syscall_info;
 
@@ -53,6 +59,7 @@ struct arch {
     void (*describe)(uint32_t features, struct buffer *xml);
     /* The row of the syscall table for a native number, or NULL. */
     const struct syscall_info *(*syscall_by_number)(uint64_t number);
+    const struct arch_constant *syscall_constants;
 };
 
 static inline uint64_t registers_word(const struct registers *registers, size_t offset)

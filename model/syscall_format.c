@@ -11,6 +11,8 @@
 
 /* How much of a buffer's content is shown. */
 #define DATA_BYTES 32
+/* The bit of O_TMPFILE that is the same on every architecture. */
+#define OPEN_NAMELESS 020000000
 
 static enum syscall_arg kind_of(const struct syscall_record *call, int index)
 {
@@ -26,6 +28,7 @@ void syscall_record_begin(struct syscall_record *call, const struct arch *arch,
                           const struct event *event)
 {
     *call = (struct syscall_record){
+        .arch = arch,
         .info = arch->syscall_by_number ? arch->syscall_by_number(event->syscall.number) : NULL,
         .number = event->syscall.number,
         .pc = event->syscall.pc,
@@ -126,7 +129,7 @@ static int count_args(const struct syscall_record *call)
         count++;
     uint64_t flags;
     if (count && kind_of(call, count - 1) == ARG_MODE && syscall_record_open_flags(call, &flags) &&
-        !(flags & O_CREAT) && (flags & O_TMPFILE) != O_TMPFILE)
+        !(flags & (O_CREAT | OPEN_NAMELESS)))
         count--;
     return count;
 }
@@ -181,7 +184,7 @@ static struct shown show_pointee(const struct syscall_record *call, int index, s
     case ARG_OPEN_HOW:
     case ARG_CLONE_ARGS:
         buffer_printf(words, "{flags=");
-        syscall_put_constant(kind == ARG_OPEN_HOW ? ARG_OPEN_FLAGS : ARG_CLONE_FLAGS,
+        syscall_put_constant(call->arch, kind == ARG_OPEN_HOW ? ARG_OPEN_FLAGS : ARG_CLONE_FLAGS,
                              first_word(bytes), words);
         buffer_printf(words, "}");
         break;
@@ -216,7 +219,7 @@ static struct shown show(const struct syscall_record *call, int index, struct bu
         return show_pointee(call, index, words);
     if (kind == ARG_DATA && call->output.data)
         return shown_data(call->output, call->args[index + 1]);
-    if (syscall_put_constant(kind, value, words))
+    if (syscall_put_constant(call->arch, kind, value, words))
         return (struct shown){.form = SHOWN_WORDS};
 
     switch (kind) {

@@ -10,6 +10,7 @@
 
 /* One call, put together from its events. Its spans are theirs. */
 struct syscall_record {
+    const struct arch *arch;
     const struct syscall_info *info; /* NULL for an unknown number */
     uint64_t number;
     uint64_t args[SYSCALL_ARG_COUNT];

@@ -32,6 +32,8 @@ struct constants {
 
 /* clang-format off */
 #define N(constant) {(uint32_t)(constant), #constant}
+/* A flag that has its value from the architecture, if it exists there. */
+#define OWN(flag) {0, #flag}
 #define LIST(...) (const struct constant[]){__VA_ARGS__, {0, NULL}}
 #define ONE_OF(...) {.choice_bits = UINT32_MAX, .choices = LIST(__VA_ARGS__)}
 
@@ -40,9 +42,10 @@ static const struct constants constants_of[ARG_KIND_COUNT] = {
         .choice_bits = O_ACCMODE,
         .choices = LIST(N(O_RDONLY), N(O_WRONLY), N(O_RDWR)),
         .flags = LIST(N(O_CREAT), N(O_EXCL), N(O_NOCTTY), N(O_TRUNC), N(O_APPEND), N(O_NONBLOCK),
-                      N(O_SYNC), N(O_DSYNC), N(O_DIRECT), N(O_NOFOLLOW), N(O_NOATIME), N(O_CLOEXEC),
-                      N(O_PATH), N(O_TMPFILE), N(O_DIRECTORY), N(O_ASYNC))},
-    [ARG_FD_FLAGS] = {.flags = LIST(N(O_NONBLOCK), N(O_DIRECT), N(O_CLOEXEC))},
+                      N(O_SYNC), N(O_DSYNC), OWN(O_DIRECT), OWN(O_LARGEFILE), OWN(O_NOFOLLOW),
+                      N(O_NOATIME), N(O_CLOEXEC), N(O_PATH), OWN(O_TMPFILE), OWN(O_DIRECTORY),
+                      N(O_ASYNC))},
+    [ARG_FD_FLAGS] = {.flags = LIST(N(O_NONBLOCK), OWN(O_DIRECT), N(O_CLOEXEC))},
     [ARG_AT_FLAGS] = {
         .flags = LIST(N(AT_SYMLINK_NOFOLLOW), N(AT_REMOVEDIR), N(AT_SYMLINK_FOLLOW),
                       N(AT_NO_AUTOMOUNT), N(AT_EMPTY_PATH))},
@@ -50,14 +53,16 @@ static const struct constants constants_of[ARG_KIND_COUNT] = {
     [ARG_ACCESS_MODE] = {.flags = LIST(N(R_OK), N(W_OK), N(X_OK)), .none = "F_OK"},
     [ARG_WHENCE] = ONE_OF(N(SEEK_SET), N(SEEK_CUR), N(SEEK_END), N(SEEK_DATA), N(SEEK_HOLE)),
     [ARG_PROTECTION] = {
-        .flags = LIST(N(PROT_READ), N(PROT_WRITE), N(PROT_EXEC), N(PROT_GROWSDOWN)),
+        .flags = LIST(N(PROT_READ), N(PROT_WRITE), N(PROT_EXEC), OWN(PROT_BTI), OWN(PROT_MTE),
+                      N(PROT_GROWSDOWN)),
         .none = "PROT_NONE"},
     [ARG_MAP_FLAGS] = {
         .choice_bits = MAP_TYPE,
         .choices = LIST(N(MAP_SHARED), N(MAP_PRIVATE), N(MAP_SHARED_VALIDATE)),
-        .flags = LIST(N(MAP_FIXED), N(MAP_ANONYMOUS), N(MAP_NORESERVE), N(MAP_POPULATE),
-                      N(MAP_NONBLOCK), N(MAP_GROWSDOWN), N(MAP_DENYWRITE), N(MAP_EXECUTABLE),
-                      N(MAP_LOCKED), N(MAP_STACK), N(MAP_HUGETLB), N(MAP_FIXED_NOREPLACE))},
+        .flags = LIST(N(MAP_FIXED), N(MAP_ANONYMOUS), OWN(MAP_32BIT), N(MAP_NORESERVE),
+                      N(MAP_POPULATE), N(MAP_NONBLOCK), N(MAP_GROWSDOWN), N(MAP_DENYWRITE),
+                      N(MAP_EXECUTABLE), N(MAP_LOCKED), N(MAP_STACK), N(MAP_HUGETLB),
+                      N(MAP_FIXED_NOREPLACE))},
     [ARG_ADVICE] = ONE_OF(N(MADV_NORMAL), N(MADV_RANDOM), N(MADV_SEQUENTIAL), N(MADV_WILLNEED),
                           N(MADV_DONTNEED), N(MADV_FREE), N(MADV_REMOVE), N(MADV_DONTFORK),
                           N(MADV_DOFORK), N(MADV_HUGEPAGE), N(MADV_NOHUGEPAGE), N(MADV_DONTDUMP),
@@ -104,7 +109,17 @@ static const char *name_in(const struct constant *list, uint32_t value)
     return NULL;
 }
 
-static void put_named(const struct constants *constants, uint32_t value, struct buffer *out)
+static uint32_t bits_of(const struct arch *arch, const struct constant *flag)
+{
+    for (const struct arch_constant *own = arch->syscall_constants; !flag->value && own->name;
+         own++)
+        if (strcmp(own->name, flag->name) == 0)
+            return own->value;
+    return flag->value;
+}
+
+static void put_named(const struct arch *arch, const struct constants *constants, uint32_t value,
+                      struct buffer *out)
 {
     size_t start = out->size;
     const char *choice = name_in(constants->choices, value & constants->choice_bits);
@@ -113,9 +128,10 @@ static void put_named(const struct constants *constants, uint32_t value, struct 
         value &= ~constants->choice_bits;
     }
     for (const struct constant *flag = constants->flags; flag && flag->name; flag++) {
-        if ((value & flag->value) == flag->value) {
+        uint32_t bits = bits_of(arch, flag);
+        if (bits && (value & bits) == bits) {
             buffer_printf(out, "%s%s", out->size > start ? "|" : "", flag->name);
-            value &= ~flag->value;
+            value &= ~bits;
         }
     }
     if (value)
@@ -124,14 +140,15 @@ static void put_named(const struct constants *constants, uint32_t value, struct 
         buffer_printf(out, "%s", constants->none ? constants->none : "0");
 }
 
-bool syscall_put_constant(enum syscall_arg kind, uint64_t value, struct buffer *out)
+bool syscall_put_constant(const struct arch *arch, enum syscall_arg kind, uint64_t value,
+                          struct buffer *out)
 {
     if (kind == ARG_SIGNAL)
         buffer_printf(out, "%s", syscall_signal_name((int)value).text);
     else if (kind == ARG_MODE)
         buffer_printf(out, "%#03o", (unsigned)value & 0xffff);
     else if (constants_of[kind].choices || constants_of[kind].flags)
-        put_named(&constants_of[kind], (uint32_t)value, out);
+        put_named(arch, &constants_of[kind], (uint32_t)value, out);
     else
         return false;
     return true;
@@ -170,7 +187,7 @@ void syscall_put_socket_address(struct span address, struct buffer *out)
     else if (copy.family == AF_UNIX && address.size >= path)
         put_local_address((struct span){address.data + path, address.size - path}, out);
     else
-        syscall_put_constant(ARG_FAMILY, copy.family, out);
+        put_named(NULL, &constants_of[ARG_FAMILY], copy.family, out);
 }
 
 bool syscall_error_is_restart(int number)

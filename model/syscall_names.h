@@ -1,11 +1,13 @@
 /* Names for the constants that syscalls take and return. */
 #pragma once
 
+#include "model/arch.h"
 #include "model/syscall.h"
 #include "model/text.h"
 
 /* Appends "O_RDONLY|O_CLOEXEC" and the like. False if this kind of argument has no names. */
-bool syscall_put_constant(enum syscall_arg kind, uint64_t value, struct buffer *out);
+bool syscall_put_constant(const struct arch *arch, enum syscall_arg kind, uint64_t value,
+                          struct buffer *out);
 
 /* Appends "127.0.0.1:80", "[::1]:80", a path or "@name", unescaped. */
 void syscall_put_socket_address(struct span address, struct buffer *out);

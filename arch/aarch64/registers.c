@@ -100,4 +100,5 @@ const struct arch aarch64_arch = {
     .abi = &aarch64_abi,
     .describe = describe,
     .syscall_by_number = aarch64_syscall_by_number,
+    .syscall_constants = aarch64_syscall_constants,
 };

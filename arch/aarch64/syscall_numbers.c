@@ -97,6 +97,11 @@ static const uint16_t ids[] = {
     [289] = SYSCALL_PKEY_ALLOC, [290] = SYSCALL_PKEY_FREE, [291] = SYSCALL_STATX,
     [292] = SYSCALL_IO_PGETEVENTS, [293] = SYSCALL_RSEQ, [294] = SYSCALL_KEXEC_FILE_LOAD,
 };
+
+const struct arch_constant aarch64_syscall_constants[] = {
+    {"O_DIRECTORY", 040000}, {"O_NOFOLLOW", 0100000}, {"O_DIRECT", 0200000},
+    {"O_LARGEFILE", 0400000}, {"O_TMPFILE", 020040000}, {"PROT_BTI", 0x10}, {"PROT_MTE", 0x20}, {0},
+};
 /* clang-format on */
 
 const struct syscall_info *aarch64_syscall_by_number(uint64_t number)

@@ -97,4 +97,5 @@ const struct arch x86_64_arch = {
     .abi = &x86_64_abi,
     .describe = x86_describe,
     .syscall_by_number = x86_syscall_by_number,
+    .syscall_constants = x86_syscall_constants,
 };

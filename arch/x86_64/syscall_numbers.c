@@ -128,6 +128,11 @@ static const uint16_t ids[] = {
     [467] = SYSCALL_OPEN_TREE_ATTR, [468] = SYSCALL_FILE_GETATTR, [469] = SYSCALL_FILE_SETATTR,
     [470] = SYSCALL_LISTNS, [471] = SYSCALL_RSEQ_SLICE_YIELD,
 };
+
+const struct arch_constant x86_syscall_constants[] = {
+    {"O_DIRECT", 040000}, {"O_LARGEFILE", 0100000}, {"O_DIRECTORY", 0200000},
+    {"O_NOFOLLOW", 0400000}, {"O_TMPFILE", 020200000}, {"MAP_32BIT", 0x40}, {0},
+};
 /* clang-format on */
 
 const struct syscall_info *x86_syscall_by_number(uint64_t number)
