@@ -8,6 +8,7 @@
 enum arch_id {
     ARCH_X86_64 = 1,
     ARCH_AARCH64 = 2,
+    ARCH_ID_END,
 };
 
 /* All registers of one thread, laid out by the architecture alike on every CPU model. */

@@ -2,8 +2,6 @@
 
 #include "model/debug/lookup.h"
 
-#include <float.h>
-
 #define INTEGER(text, bytes, has_sign)                                                 \
     {                                                                                  \
         .kind = TYPE_INTEGER, .name = (text), .size = (bytes), .is_signed = (has_sign) \
@@ -52,12 +50,12 @@ static bool is_integer_size(uint64_t size)
     return size <= 16 && __builtin_popcountl(size) == 1;
 }
 
-/* DWARF does not tell the x87's format from the others of its size. */
+/* DWARF does not tell one format of this size from another, and each architecture has its own. */
 static bool is_our_long_double(const struct type *type)
 {
+    extern const Elf64_Ehdr our_header __asm__("__ehdr_start");
     return type->size == sizeof(long double) && type->name &&
-           strcmp(type->name, "long double") == 0 &&
-           (die_machine(type->die) == EM_X86_64) == (LDBL_MANT_DIG == 64);
+           strcmp(type->name, "long double") == 0 && die_machine(type->die) == our_header.e_machine;
 }
 
 static void describe_base(struct type *type)

@@ -40,7 +40,7 @@ static bool load_settings(struct recording_info *info, const struct record *reco
                           struct error *err)
 {
     const struct recording_settings *settings = &record->settings.given;
-    if (settings->arch != ARCH_X86_64 && settings->arch != ARCH_AARCH64)
+    if (settings->arch == 0 || settings->arch >= ARCH_ID_END)
         return error_set(err,
                          "it is of an architecture that this yore does not know; upgrade yore");
     info->format = FORMAT_VERSION;
