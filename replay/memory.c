@@ -130,20 +130,20 @@ static void load(struct memory *memory, const struct mapping *mapping, struct ra
     change_pages(memory, range, 0, PAGE_LOADED);
 }
 
-/* Prepares a loaded, exposed page for a write. */
-static void open_page(struct memory *memory, vaddr page)
+/* Prepares a loaded, exposed frame for a write. */
+static void open_frame(struct memory *memory, struct range range)
 {
-    uint8_t state = pages_get(&memory->pages, page);
+    uint8_t state = pages_get(&memory->pages, range.start);
     if (state & PAGE_OPEN)
         return;
-    struct range range = range_at(page, PAGE_BYTES);
     uint8_t rewrites = state & PAGE_REWRITES;
     if (state & PAGE_CODE) {
         memory_forget_code(memory, range);
         rewrites += rewrites == PAGE_REWRITES ? 0 : PAGE_REWRITE_ONE;
     }
-    memory->opened_pages++;
-    memory_save_page(memory, page, engine_pointer(page));
+    memory->opened_pages += range_size(range) / PAGE_BYTES;
+    for (vaddr page = range.start; page < range.end; page += PAGE_BYTES)
+        memory_save_page(memory, page, engine_pointer(page));
     change_pages(memory, range, PAGE_REWRITES, PAGE_OPEN | PAGE_WRITTEN | PAGE_USED | rewrites);
 }
 
@@ -178,19 +178,19 @@ static bool has_other_views(const struct memory *memory, const struct mapping *m
 static void write_in_page(struct memory *memory, const struct mapping *mapping, vaddr address,
                           const void *bytes, size_t size)
 {
-    struct range page = range_at(page_floor(address), PAGE_BYTES);
-    if (pages_get(&memory->pages, page.start) & PAGE_OPEN && mapping->access & MAPPING_WRITE) {
+    struct range frame = pages_frame(address);
+    if (pages_get(&memory->pages, frame.start) & PAGE_OPEN && mapping->access & MAPPING_WRITE) {
         memcpy(engine_pointer(address), bytes, size);
         return;
     }
-    load(memory, mapping, page);
+    load(memory, mapping, frame);
     if (memory->failed)
         return;
-    open_page(memory, page.start);
+    open_frame(memory, frame);
     memcpy(engine_pointer(address), bytes, size);
     if (mapping->object)
-        pages_clear(&memory->pages, page, PAGE_OPEN);
-    memory_protect(memory, page);
+        pages_clear(&memory->pages, frame, PAGE_OPEN);
+    memory_protect(memory, frame);
 }
 
 void memory_write_one_view(struct memory *memory, vaddr page, const uint8_t *content)
@@ -230,17 +230,16 @@ bool memory_write(struct memory *memory, vaddr address, const void *bytes, size_
 const uint8_t *memory_peek(struct memory *memory, vaddr page, uint8_t spare[PAGE_BYTES])
 {
     const struct mapping *mapping = mapping_list_find(&memory->mappings, page);
-    struct range range = range_at(page, PAGE_BYTES);
     if (!(pages_get(&memory->pages, page) & PAGE_LOADED)) {
         read_source(memory, mapping, page, spare);
         return spare;
     }
     if (mapping->access)
         return engine_pointer(page);
-    expose(memory, range);
+    expose(memory, pages_frame(page));
     if (!memory->failed)
         memcpy(spare, engine_pointer(page), PAGE_BYTES);
-    memory_protect(memory, range);
+    memory_protect(memory, pages_frame(page));
     return spare;
 }
 
@@ -290,26 +289,28 @@ static bool host_guard_code(void *context, vaddr page)
         return true;
     if ((state & PAGE_REWRITES) == PAGE_REWRITES)
         return false;
-    change_pages(memory, range_at(page, PAGE_BYTES), 0, PAGE_CODE);
-    memory_close(memory, range_at(page, PAGE_BYTES));
+    change_pages(memory, pages_frame(page), 0, PAGE_CODE);
+    memory_close(memory, pages_frame(page));
     return true;
 }
 
 static enum fault_remedy open_for_write(struct memory *memory, const struct mapping *mapping,
-                                        struct range cluster, vaddr page)
+                                        struct range cluster, struct range frame)
 {
-    bool is_code = pages_get(&memory->pages, page) & PAGE_CODE;
-    bool has_views = has_other_views(memory, mapping, page);
-    open_page(memory, page);
+    bool is_code = pages_get(&memory->pages, frame.start) & PAGE_CODE;
+    bool has_views = has_other_views(memory, mapping, frame.start);
+    open_frame(memory, frame);
     if (has_views) {
         struct range *unsettled = &memory->unsettled;
-        unsettled->start = range_size(*unsettled) ? min_u64(unsettled->start, page) : page;
-        unsettled->end = max_u64(unsettled->end, page + PAGE_BYTES);
+        unsettled->start =
+            range_size(*unsettled) ? min_u64(unsettled->start, frame.start) : frame.start;
+        unsettled->end = max_u64(unsettled->end, frame.end);
     }
-    for (vaddr other = cluster.start; !has_views && other < cluster.end; other += PAGE_BYTES)
+    uint64_t size = range_size(frame);
+    for (vaddr other = cluster.start; !has_views && other < cluster.end; other += size)
         if (!(pages_get(&memory->pages, other) & PAGE_CODE) &&
             !has_other_views(memory, mapping, other))
-            open_page(memory, other);
+            open_frame(memory, range_at(other, size));
     return is_code || has_views ? FAULT_STEP : FAULT_RETRY;
 }
 
@@ -326,7 +327,7 @@ static enum fault_remedy host_fault(void *context, vaddr address, bool is_write)
     enum fault_remedy remedy = FAULT_RETRY;
     load(memory, mapping, cluster);
     if (is_write && !memory->failed)
-        remedy = open_for_write(memory, mapping, cluster, page_floor(address));
+        remedy = open_for_write(memory, mapping, cluster, pages_frame(address));
     /* `load` left the cluster writable, which is right if it is all open now. */
     if (range_size(pages_find_run(&memory->pages, cluster, PAGE_OPEN)) != range_size(cluster))
         memory_protect(memory, cluster);

@@ -43,8 +43,21 @@ static void check_memory(struct memory *memory, bool enough)
         memory_fail(memory, "out of memory");
 }
 
+static bool check_frames(struct memory *memory, struct range range)
+{
+    bool whole = range_size(pages_frames(range)) == range_size(range);
+    if (!whole)
+        memory_fail(memory,
+                    "the program ran with smaller pages than this machine's %luK; copy the "
+                    "recording to a machine with 4K pages",
+                    range_size(pages_frame(0)) >> 10);
+    return whole;
+}
+
 static void reserve(struct memory *memory, struct range range)
 {
+    if (!check_frames(memory, range))
+        return;
     void *wanted = engine_pointer(range.start);
     void *got = mmap(wanted, range_size(range), PROT_NONE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
@@ -68,13 +81,14 @@ static void release(struct memory *memory, struct range range)
     warn_engine(memory, range);
     memory_forget_code(memory, range);
     pages_clear(&memory->pages, range, UINT8_MAX);
-    if (!memory->failed)
+    if (check_frames(memory, range) && !memory->failed)
         munmap(engine_pointer(range.start), range_size(range));
 }
 
 /* Has the pages loaded anew at their next access. */
 static void unload(struct memory *memory, struct range range)
 {
+    range = pages_frames(range);
     memory_forget_code(memory, range);
     EACH_PAGE_RUN (run, &memory->pages, range, PAGE_LOADED) {
         pages_clear(&memory->pages, run, PAGE_LOADED | PAGE_WRITTEN | PAGE_OPEN);
@@ -84,6 +98,8 @@ static void unload(struct memory *memory, struct range range)
 
 static void apply_access(struct memory *memory, struct range range, uint8_t access)
 {
+    if (!check_frames(memory, range))
+        return;
     warn_engine(memory, range);
     if (!(access & MAPPING_EXECUTE))
         memory_forget_code(memory, range);

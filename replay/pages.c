@@ -4,6 +4,13 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+struct range pages_frames(struct range range)
+{
+    uint64_t low_bits = (uint64_t)getpagesize() - 1;
+    return (struct range){range.start & ~low_bits, range_at(range.end, low_bits).end & ~low_bits};
+}
 
 static vaddr leaf_floor(vaddr address)
 {

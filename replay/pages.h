@@ -1,6 +1,9 @@
 /*
  * The state of each page of the program inside a worker, and the real protection that follows from
  * it. Pages are loaded at their first access, and fault at their first write.
+ *
+ * A frame is a page of this machine, which may hold several of the program's. They share one
+ * protection, so they are loaded, opened and guarded together, and no mapping may end among them.
  */
 #pragma once
 
@@ -34,6 +37,14 @@ struct page_table {
     VEC(struct page_leaf *) leaves; /* sorted */
     struct page_leaf *latest;
 };
+
+/* The whole frames that hold `range`. */
+struct range pages_frames(struct range range);
+
+static inline struct range pages_frame(vaddr address)
+{
+    return pages_frames(range_at(address, 1));
+}
 
 /* 0 for a page that was never touched. */
 uint8_t pages_get(struct page_table *table, vaddr page);

@@ -23,9 +23,6 @@ static void host_enter_code(void *memory, struct range code)
 bool player_init(struct player *player, struct recording *recording, bool (*cancelled)(void),
                  struct error *err)
 {
-    if ((uint64_t)getpagesize() != PAGE_BYTES)
-        return error_set(
-            err, "replay needs a kernel with 4K pages; copy the recording to another machine");
     const struct recording_info *info = recording_info(recording);
     *player = (struct player){
         .view = {&player_view_ops, arch_by_id(info->arch), info->cpu.features},

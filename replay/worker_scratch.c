@@ -70,7 +70,7 @@ static int64_t print_vector(struct player *player, vaddr vector, uint64_t count)
 /* The kernel knows where there is room, among the worker's mappings as well as the program's. */
 static int64_t allocate(struct player *player, const uint64_t *args)
 {
-    uint64_t size = page_ceil(args[1]);
+    uint64_t size = pages_frames((struct range){0, args[1]}).end;
     if (!(args[3] & MAP_ANONYMOUS) || args[3] & MAP_FIXED || !size || size > ALLOCATION_BYTES_MAX)
         return -ENOMEM;
     void *room = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -86,7 +86,7 @@ static int64_t allocate(struct player *player, const uint64_t *args)
 static int64_t imitate(struct player *player, enum syscall_id id, const uint64_t *args)
 {
     bool to_console = args[0] == STDOUT_FILENO || args[0] == STDERR_FILENO;
-    struct range pages = range_at(page_floor(args[0]), page_ceil(args[1]));
+    struct range pages = pages_frames(range_at(args[0], args[1]));
     switch (id) {
     case SYSCALL_WRITE:
         return to_console ? print(player, args[1], args[2]) : -EBADF;
