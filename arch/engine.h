@@ -72,6 +72,7 @@ struct engine_request {
     uint64_t limit;   /* instructions */
     bool approximate; /* ENGINE_LIMIT may come a little early, which is faster */
     bool past_hook;   /* the hook at the first instruction has been dealt with */
+    bool stepwise;    /* anything may fault, or store to memory that shows at two addresses */
     vaddr fault_pc;   /* where the next fault was recorded, or 0 */
 };
 

@@ -44,6 +44,7 @@ struct arch {
     enum arch_id id;
     const char *name; /* "x86_64" or "aarch64" */
     uint16_t elf_machine;
+    uint8_t tag_bits; /* at the top of a pointer, which loads, stores and branches ignore */
 
     /* In the order of the target description. */
     const struct register_info *registers;
@@ -83,6 +84,12 @@ static inline vaddr arch_pc(const struct arch *arch, const struct registers *reg
 static inline vaddr arch_sp(const struct arch *arch, const struct registers *registers)
 {
     return registers_word(registers, arch->sp_offset);
+}
+
+/* The address that a pointer stands for. One that is no user address anyway stays as it is. */
+static inline vaddr arch_untag(const struct arch *arch, vaddr pointer)
+{
+    return pointer & (vaddr)((int64_t)(pointer << arch->tag_bits) >> arch->tag_bits);
 }
 
 /* The row of the register table that describes the pc. */

@@ -18,6 +18,7 @@ static size_t read_memory(struct view *view, vaddr address, void *out, size_t si
 {
     size_t got;
     struct error ignored;
+    address = arch_untag(view->arch, address);
     return snapshot_read(self_of(view)->snapshot, address, out, size, &got, &ignored) ? got : 0;
 }
 

@@ -33,6 +33,7 @@ struct memory {
     mapping_list mappings;
     mapping_list fresh; /* the ranges mapped since the base, whose pages owe nothing to it */
     struct page_table pages;
+    bool has_views;         /* some memory may show at two addresses */
     struct range unsettled; /* written through one view of an object, and not yet in the others */
     struct doubts doubts;
 

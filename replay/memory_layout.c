@@ -148,6 +148,18 @@ static void unload_differences(struct memory *memory, struct snapshot *snapshot)
     unload(memory, unloading.run);
 }
 
+static bool has_views(const mapping_list *mappings)
+{
+    VEC_EACH (mapping, mappings)
+        for (const struct mapping *other = mappings->items; mapping->object && other < mapping;
+             other++)
+            if (other->object == mapping->object &&
+                range_overlaps(range_at(mapping->offset, range_size(mapping->range)),
+                               range_at(other->offset, range_size(other->range))))
+                return true;
+    return false;
+}
+
 void memory_rebase(struct memory *memory, struct snapshot *snapshot, bool matches)
 {
     matches &= !doubts_exist(&memory->doubts);
@@ -173,6 +185,7 @@ void memory_rebase(struct memory *memory, struct snapshot *snapshot, bool matche
     }
     check_memory(memory, mapping_list_copy(&memory->mappings, wanted));
     memory->fresh.count = memory->opened_pages = 0;
+    memory->has_views = has_views(wanted);
     memory->base = snapshot;
 }
 
@@ -243,6 +256,7 @@ void memory_map(struct memory *memory, const struct mapping *mapping)
         if (other->object != mapping->object || !range_size(view) ||
             range_overlaps(view, mapping->range))
             continue;
+        memory->has_views = true;
         memory_close(memory, view);
         copy_pages(memory, view, mapping->range.start + (common.start - mapping->offset));
     }

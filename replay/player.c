@@ -322,6 +322,7 @@ static bool run_to_goal(struct player *player, uint64_t limit, struct happening 
         .limit = min_u64(max_u64(left, 1), SLICE_STEPS),
         .approximate = left > SLICE_STEPS,
         .past_hook = player->past_hook,
+        .stepwise = player->memory.has_views,
         .fault_pc = at->event.kind == EVENT_FAULT ? at->event.signal.pc : 0,
     };
     struct engine_exit exit;

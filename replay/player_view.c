@@ -49,6 +49,7 @@ static bool is_doubtful(struct memory *memory, vaddr address)
 static size_t read_memory(struct view *view, vaddr address, void *out, size_t size)
 {
     struct memory *memory = &player_of(view)->memory;
+    address = arch_untag(view->arch, address);
     size_t got = memory_read(memory, address, out, size);
     for (size_t i = 0; doubts_exist(&memory->doubts) && i < got; i++)
         if (is_doubtful(memory, address + i))

@@ -185,8 +185,10 @@ bool worker_run_scratch(struct task *task, struct error *err)
         return false;
 
     struct finding finding = {.tid = player->at.tid};
-    struct engine_request request = {
-        .limit = motion->step_tid ? 1 : SLICE_STEPS, .approximate = true, .past_hook = true};
+    struct engine_request request = {.limit = motion->step_tid ? 1 : SLICE_STEPS,
+                                     .approximate = true,
+                                     .past_hook = true,
+                                     .stepwise = true};
     for (struct engine_exit exit; !player->memory.failed;
          request.past_hook = exit.reason == ENGINE_HOOK) {
         if (!run_some(player, request, &exit, err))

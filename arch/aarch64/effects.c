@@ -247,7 +247,8 @@ static void branch_or_system(struct effects *effects)
                    a64_system_register(word) == SYSTEM_TPIDR ? DERIVED_ADDRESS : DERIVED_OUTSIDE,
                    NOTHING);
     } else if (a64_zeroes_block(word) && RD(effects) != A64_SP_OR_ZERO) {
-        vaddr block = effects->before->x[RD(effects)] & ~(ZERO_BLOCK_BYTES - 1);
+        vaddr block =
+            arch_untag(&aarch64_arch, effects->before->x[RD(effects)]) & ~(ZERO_BLOCK_BYTES - 1);
         effects->memory = (struct memory_use){.range = range_at(block, ZERO_BLOCK_BYTES),
                                               .is_write = true,
                                               .base = a64_base(RD(effects))};

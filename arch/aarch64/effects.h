@@ -41,5 +41,7 @@ static inline uint32_t effects_field(const struct effects *effects, unsigned low
 
 /* effects_memory.c */
 void effects_of_load_or_store(struct effects *effects);
+/* Only the `memory` of a load or a store, which is much faster. It has no tag. */
+struct memory_use effects_memory_use(uint32_t word, const struct aarch64_registers *before);
 
 void effects_find(uint32_t word, const struct aarch64_registers *before, struct effects *out);

@@ -28,10 +28,9 @@ static void locate(struct effects *effects, int64_t offset, enum indexing indexi
     struct storage base = a64_base(RN(effects));
     vaddr address;
     memcpy(&address, (const uint8_t *)effects->before + base.address, sizeof address);
-    effects->memory = (struct memory_use){
-        .range = range_at(address + (indexing == INDEX_AFTER ? 0 : (uint64_t)offset), size),
-        .is_write = is_write,
-        .base = base};
+    address = arch_untag(&aarch64_arch, address + (indexing == INDEX_AFTER ? 0 : (uint64_t)offset));
+    effects->memory =
+        (struct memory_use){.range = range_at(address, size), .is_write = is_write, .base = base};
     if (indexing == INDEX_AFTER || indexing == INDEX_BEFORE)
         ADD_EFFECT(effects, base,
                    RN(effects) == A64_SP_OR_ZERO ? DERIVED_ADDRESS : DERIVED_COMPUTED, base);
@@ -46,6 +45,8 @@ static struct storage in_memory(const struct effects *effects, uint64_t offset, 
 static void transfer(struct effects *effects, uint32_t number, uint64_t offset, uint64_t size)
 {
     bool vector = is_vector(effects);
+    if (effects->count == EFFECTS_MAX)
+        return;
     if (effects->memory.is_write)
         ADD_EFFECT(effects, in_memory(effects, offset, size), DERIVED_COPY,
                    vector ? a64_vector(number, size) : a64_integer(number, size));
@@ -218,4 +219,16 @@ void effects_of_load_or_store(struct effects *effects)
     default:
         single(effects);
     }
+}
+
+struct memory_use effects_memory_use(uint32_t word, const struct aarch64_registers *before)
+{
+    /* A list that is full takes no items, and so need not be cleared. */
+    struct effects effects;
+    effects.word = word;
+    effects.before = before;
+    effects.count = EFFECTS_MAX;
+    effects.memory = (struct memory_use){0};
+    effects_of_load_or_store(&effects);
+    return effects.memory;
 }

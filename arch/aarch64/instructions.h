@@ -76,6 +76,19 @@ static inline uint32_t a64_jump(uint64_t from, uint64_t to)
     return 0x14000000 | a64_field((uint32_t)(to - from), 2, 26);
 }
 
+/* cas, ldadd, swp and their kin, which both load and store; and ldapr. */
+static inline bool a64_is_atomic(uint32_t word)
+{
+    return (word & 0x3f200c00) == 0x38200000 ||
+           ((word & 0x3f200000) == 0x08200000 && !a64_is_exclusive(word));
+}
+
+/* Of an instruction that accesses memory. True for a few loads as well. */
+static inline bool a64_may_store(uint32_t word)
+{
+    return !a64_field(word, 22, 1) || a64_is_atomic(word);
+}
+
 static inline enum flow_ending a64_ending(uint32_t word)
 {
     if ((word & 0x7c000000) == 0x14000000)

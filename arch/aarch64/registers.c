@@ -89,6 +89,7 @@ const struct arch aarch64_arch = {
     .id = ARCH_AARCH64,
     .name = "aarch64",
     .elf_machine = EM_AARCH64,
+    .tag_bits = 8,
     .registers = registers,
     .register_count = COUNT_OF(registers),
     .registers_size = sizeof(struct aarch64_registers),

@@ -21,6 +21,7 @@ struct run {
 
 bool machine_read(const struct machine *machine, vaddr address, void *out, size_t size)
 {
+    address = arch_untag(machine->frame->view->arch, address);
     if (machine->dependencies && size)
         (void)VEC_PUSH(&machine->dependencies->memory, range_at(address, size));
     return view_read(machine->frame->view, address, out, size);

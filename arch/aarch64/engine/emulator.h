@@ -5,6 +5,17 @@
 #include "arch/aarch64/instructions.h"
 #include "arch/hooks.h"
 
+#define PLAIN_SLOTS 8192
+
+/* Runs instructions in groups: whole basic blocks, or one at a time. */
+struct machine {
+    struct unicorn unicorn;
+    /* Groups that are known to need nothing but counting, by group_key. */
+    uint64_t plain[PLAIN_SLOTS];
+    bool plain_is_stale;
+    bool is_crowded;
+};
+
 struct emulator {
     struct engine engine;
     struct engine_host host;
@@ -13,18 +24,21 @@ struct emulator {
     struct aarch64_registers *registers; /* in `storage`; stale while a machine runs */
     struct hooks hooks;
 
-    struct unicorn plain;
-    struct unicorn watching;
-    vaddr entered[4096]; /* the ends of pieces of code that the host knows of, by a hash */
+    struct machine by_blocks;
+    struct machine by_steps;
 
-    /* The run under way. */
-    struct unicorn *machine;
-    uint64_t limit;
-    bool must_pause; /* before the next instruction */
+    /* The request under way. */
     struct engine_exit *exit;
-    uint64_t unhooked_at; /* the count at which the hooks have been dealt with */
-    vaddr latest_pc;
     struct flow_item range; /* open while its count is not 0 */
+
+    /* The run of one machine. */
+    struct machine *machine;
+    uint64_t limit;
+    uint64_t unhooked_at; /* the count at which the hooks have been dealt with */
+    bool must_pause;      /* before the next group */
+    struct range counted; /* the instructions of the latest group that may not have run yet */
+    struct range refused; /* the group before which the machine was stopped */
+    size_t telling_word;  /* of the anchor's filter: the one that differed last */
 };
 
 static inline struct emulator *emulator_of(struct engine *engine)
@@ -32,8 +46,25 @@ static inline struct emulator *emulator_of(struct engine *engine)
     return CONTAINER_OF(engine, struct emulator, engine);
 }
 
-/* engine.c */
-void emulator_note_access(void *context, struct access access);
+/* machine.c */
+MUST_CHECK bool emulator_init(struct emulator *emulator, struct error *err);
+/* Runs until `limit` instructions have been executed in all, or until something needs the caller.
+ * The first instruction must be none of the special ones. `mark` is 0, or the one instruction
+ * inside a block at which the machine can find the anchor or fault exactly. */
+MUST_CHECK bool emulator_run(struct emulator *emulator, struct machine *machine, uint64_t limit,
+                             vaddr mark, struct error *err);
+
+/* ranges.c: the flow. */
+void ranges_add(struct emulator *emulator, struct range code, uint32_t last_word);
+/* The instructions from `pc` on, which were added last, did not run after all. */
+void ranges_take_back(struct emulator *emulator, vaddr pc);
+void ranges_end(struct emulator *emulator);
+
+/* watches.c */
+bool watches_concern(const struct hooks *hooks, uint32_t word);
+/* Before the running machine executes an instruction that they concern. */
+void watches_check(struct emulator *emulator, vaddr pc, uint32_t word);
+void watches_note(struct emulator *emulator, struct access access);
 
 /* special.c: the instructions that Unicorn must not run. */
 bool special_is(uint32_t word);

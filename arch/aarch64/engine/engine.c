@@ -4,7 +4,8 @@
 
 #include <signal.h>
 
-#define ENTERED_BYTES 16
+/* A shorter run is not worth translating its code for both machines. */
+#define BLOCK_RUN_MIN 64
 
 /* There is one engine in a process, and its signal handler needs it. */
 static struct emulator the_emulator;
@@ -26,115 +27,6 @@ static void on_fault(int number, siginfo_t *info, UNUSED void *user_context)
         signal(number, SIG_DFL);
 }
 
-static void end_range(struct emulator *emulator)
-{
-    if (emulator->range.count)
-        emulator->host.ran(emulator->host.context, &emulator->range);
-    emulator->range.count = 0;
-}
-
-/* A range stays open until the next instruction, since its last one may yet fault. */
-static void add_to_range(struct emulator *emulator, vaddr pc, uint32_t word)
-{
-    struct flow_item *range = &emulator->range;
-    if (range->ending != FLOW_ENDS_PLAIN || range->end != pc)
-        end_range(emulator);
-    if (range->count == 0) {
-        size_t sp = offsetof(struct aarch64_registers, sp);
-        *range = (struct flow_item){.kind = FLOW_RANGE, .start = pc};
-        range->sp = emulator->machine ? unicorn_register_word(emulator->machine, sp)
-                                      : emulator->registers->sp;
-    }
-    range->count++;
-    range->end = pc + A64_BYTES;
-    range->ending = a64_ending(word);
-}
-
-void emulator_note_access(void *context, struct access access)
-{
-    struct emulator *emulator = context;
-    struct engine_exit *exit = emulator->exit;
-    if (!hooks_watch(&emulator->hooks, access))
-        return;
-    emulator->must_pause = true;
-    struct access *last = exit->access_count ? &exit->accesses[exit->access_count - 1] : NULL;
-    if (last && last->is_write == access.is_write && last->range.end == access.range.start)
-        last->range.end = access.range.end;
-    else if (exit->access_count < ENGINE_ACCESSES_MAX)
-        exit->accesses[exit->access_count++] = access;
-}
-
-static bool passes_filter(struct emulator *emulator)
-{
-    const struct anchor_filter *filter = &emulator->hooks.anchor;
-    for (const struct anchor_word *word = filter->words; word < filter->words + filter->count;
-         word++) {
-        uint64_t value = word->value;
-        if (word->in_memory)
-            emulator->host.read(emulator->host.context, word->place, &value, sizeof value);
-        else
-            value = unicorn_register_word(emulator->machine, word->place);
-        if (value != word->value)
-            return false;
-    }
-    return true;
-}
-
-static void note_entered(struct emulator *emulator, vaddr pc)
-{
-    struct range piece = range_at(pc - pc % ENTERED_BYTES, ENTERED_BYTES);
-    vaddr *known = &emulator->entered[pc / ENTERED_BYTES % COUNT_OF(emulator->entered)];
-    if (*known != piece.end)
-        emulator->host.enter_code(emulator->host.context, piece);
-    *known = piece.end;
-}
-
-static bool forget_entered(struct engine *engine)
-{
-    memset(emulator_of(engine)->entered, 0, sizeof emulator_of(engine)->entered);
-    return true;
-}
-
-static bool before_instruction(void *context, vaddr pc)
-{
-    struct emulator *emulator = context;
-    struct engine_exit *exit = emulator->exit;
-    uint32_t word = *(const uint32_t *)engine_pointer(pc);
-    if (exit->executed == emulator->limit || emulator->must_pause || special_is(word))
-        return false;
-    if (exit->executed != emulator->unhooked_at &&
-        (hooks_break_at(&emulator->hooks, pc) ||
-         (hooks_anchor_at(&emulator->hooks, pc) && passes_filter(emulator))))
-        return false;
-    if (emulator->hooks.flow)
-        add_to_range(emulator, pc, word);
-    note_entered(emulator, pc);
-    emulator->latest_pc = pc;
-    exit->executed++;
-    return true;
-}
-
-static bool run_machine(struct emulator *emulator, struct engine_exit *exit, struct error *err)
-{
-    emulator->machine = emulator->hooks.watches.count ? &emulator->watching : &emulator->plain;
-    emulator->unhooked_at = exit->executed;
-    emulator->must_pause = false;
-    bool ran = unicorn_run(emulator->machine, emulator->registers, &exit->signal, err);
-    emulator->machine = NULL;
-    emulator->host.stepped(emulator->host.context);
-    if (ran && exit->signal) {
-        exit->reason = ENGINE_FAULT;
-        exit->access_count = 0;
-        exit->executed--;
-        emulator->registers->pc = emulator->latest_pc;
-        emulator->range.count -= emulator->hooks.flow;
-        emulator->range.end -= A64_BYTES;
-        emulator->range.ending = FLOW_ENDS_PLAIN;
-    }
-    exit->pc = emulator->latest_pc;
-    return ran;
-}
-
 static bool fetch(struct emulator *emulator, uint32_t *word)
 {
     const struct engine_host *host = &emulator->host;
@@ -145,16 +37,37 @@ static bool fetch(struct emulator *emulator, uint32_t *word)
 static void pass_over(struct emulator *emulator, uint32_t word)
 {
     if (emulator->hooks.flow)
-        add_to_range(emulator, emulator->registers->pc, word);
+        ranges_add(emulator, range_at(emulator->registers->pc, A64_BYTES), word);
     emulator->registers->pc += A64_BYTES;
 }
 
-static bool advance(struct emulator *emulator, bool past_hook, struct engine_exit *exit,
-                    struct error *err)
+static bool run_machines(struct emulator *emulator, const struct engine_request *request,
+                         struct error *err)
 {
+    const struct hooks *hooks = &emulator->hooks;
+    uint64_t start = emulator->exit->executed;
+    vaddr anchor = hooks->has_anchor ? hooks->anchor.pc : 0;
+    if (request->stepwise || hooks->watches.count || (anchor && request->fault_pc) ||
+        request->limit - start < BLOCK_RUN_MIN)
+        return emulator_run(emulator, &emulator->by_steps, request->limit, 0, err);
+
+    /* A block that was refused before is not offered again. */
+    if (emulator->refused.start != emulator->registers->pc || !range_size(emulator->refused))
+        return emulator_run(emulator, &emulator->by_blocks, request->limit,
+                            anchor ?: request->fault_pc, err);
+    uint64_t limit = min_u64(start + range_size(emulator->refused) / A64_BYTES, request->limit);
+    bool ran = emulator_run(emulator, &emulator->by_steps, limit, 0, err);
+    emulator->refused = (struct range){0};
+    return ran;
+}
+
+static bool advance(struct emulator *emulator, const struct engine_request *request,
+                    struct engine_exit *exit, struct error *err)
+{
+    bool past_hook = request->past_hook && exit->executed == 0;
     vaddr pc = exit->pc = emulator->registers->pc;
     uint32_t word;
-    note_entered(emulator, pc);
+    emulator->host.enter_code(emulator->host.context, range_at(pc, A64_BYTES));
     if (!past_hook &&
         (hooks_break_at(&emulator->hooks, pc) || hooks_anchor_at(&emulator->hooks, pc))) {
         exit->reason = ENGINE_HOOK;
@@ -162,7 +75,7 @@ static bool advance(struct emulator *emulator, bool past_hook, struct engine_exi
         exit->reason = ENGINE_FAULT;
         exit->signal = pc % A64_BYTES ? SIGBUS : SIGSEGV;
     } else if (!special_is(word)) {
-        return run_machine(emulator, exit, err);
+        return run_machines(emulator, request, err);
     } else if (special_take(emulator, word, exit)) {
         pass_over(emulator, word);
         exit->executed++;
@@ -175,16 +88,16 @@ static bool run(struct engine *engine, const struct engine_request *request,
 {
     struct emulator *emulator = emulator_of(engine);
     emulator->exit = exit;
-    emulator->limit = request->limit;
+    emulator->counted = emulator->refused = (struct range){0};
     exit->reason = ENGINE_LIMIT;
     exit->executed = exit->access_count = 0;
     bool ran = true;
     while (ran && exit->reason == ENGINE_LIMIT && exit->executed < request->limit) {
-        ran = advance(emulator, request->past_hook && exit->executed == 0, exit, err);
+        ran = advance(emulator, request, exit, err);
         if (exit->access_count)
             exit->reason = ENGINE_WATCH;
     }
-    end_range(emulator);
+    ranges_end(emulator);
     return ran;
 }
 
@@ -194,7 +107,7 @@ static void finish_instruction(struct engine *engine)
     uint32_t word = 0;
     fetch(emulator, &word);
     pass_over(emulator, word);
-    end_range(emulator);
+    ranges_end(emulator);
 }
 
 static bool finish_input(struct engine *engine, const uint64_t *outputs, struct engine_exit *exit,
@@ -212,6 +125,7 @@ static bool finish_input(struct engine *engine, const uint64_t *outputs, struct 
 
 static void explain_fault(struct engine *engine, const struct engine_exit *exit, struct error *err)
 {
+    struct range counted = emulator_of(engine)->counted;
     uint32_t word;
     if (!fetch(emulator_of(engine), &word))
         error_format(err, "the replay jumped to %#lx, where there is no code", exit->pc);
@@ -220,6 +134,11 @@ static void explain_fault(struct engine *engine, const struct engine_exit *exit,
                      "Unicorn lacks the instruction %#010x at %#lx; SVE, SME and MTE cannot be "
                      "replayed, so build the program without them",
                      word, exit->pc);
+    else if (exit->pc == counted.start && range_size(counted) > A64_BYTES)
+        error_format(err,
+                     "an instruction between %#lx and %#lx raised SIG%s in the replay, and did "
+                     "not when recorded",
+                     counted.start, counted.end, sigabbrev_np(exit->signal));
     else
         error_format(err,
                      "the instruction at %#lx raised SIG%s in the replay, and did not when "
@@ -243,21 +162,38 @@ static struct registers *general(struct engine *engine)
     return &emulator_of(engine)->storage;
 }
 
+static void forget_plain(struct emulator *emulator)
+{
+    emulator->by_blocks.plain_is_stale = emulator->by_steps.plain_is_stale = true;
+}
+
+static bool forget_entered(struct engine *engine)
+{
+    forget_plain(emulator_of(engine));
+    return true;
+}
+
 static struct hooks *change_hooks(struct engine *engine)
 {
+    forget_plain(emulator_of(engine));
     return &emulator_of(engine)->hooks;
 }
 
 static void invalidate(struct engine *engine, vaddr page)
 {
-    unicorn_invalidate(&emulator_of(engine)->plain, page);
-    unicorn_invalidate(&emulator_of(engine)->watching, page);
+    struct emulator *emulator = emulator_of(engine);
+    emulator->must_pause = true;
+    forget_plain(emulator);
+    unicorn_invalidate(&emulator->by_blocks.unicorn, page);
+    unicorn_invalidate(&emulator->by_steps.unicorn, page);
 }
 
 static void forget_mappings(struct engine *engine, struct range range)
 {
-    unicorn_forget_mappings(&emulator_of(engine)->plain, range);
-    unicorn_forget_mappings(&emulator_of(engine)->watching, range);
+    struct emulator *emulator = emulator_of(engine);
+    forget_plain(emulator);
+    unicorn_forget_mappings(&emulator->by_blocks.unicorn, range);
+    unicorn_forget_mappings(&emulator->by_steps.unicorn, range);
 }
 
 static const struct engine_ops operations = {
@@ -278,12 +214,11 @@ bool aarch64_engine_create(const struct cpu_info *cpu, const struct engine_host 
                            struct engine **out, struct error *err)
 {
     struct emulator *emulator = &the_emulator;
-    *emulator = (struct emulator){.engine = {&operations}, .host = *host, .cpu = cpu};
+    emulator->engine.ops = &operations;
+    emulator->host = *host;
+    emulator->cpu = cpu;
     emulator->registers = (struct aarch64_registers *)emulator->storage.bytes;
-    struct unicorn_hooks plain = {emulator, before_instruction, NULL};
-    struct unicorn_hooks watching = {emulator, before_instruction, emulator_note_access};
-    if (!unicorn_init(&emulator->plain, &emulator->host, plain, err) ||
-        !unicorn_init(&emulator->watching, &emulator->host, watching, err))
+    if (!emulator_init(emulator, err))
         return false;
     if (sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO},
                   NULL) != 0)

@@ -1,4 +1,4 @@
-/* The AArch64 engine, which runs on any host: Unicorn, with a hook before each instruction. */
+/* The AArch64 engine, which runs on any host: Unicorn, with hooks that count. */
 #pragma once
 
 #include "arch/engine.h"

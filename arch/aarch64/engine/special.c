@@ -38,9 +38,10 @@ static bool raise_signal(struct engine_exit *exit, int signal)
 }
 
 /* The store is aligned, and so lies in one mapping. */
-static bool store(struct emulator *emulator, vaddr address, struct span bytes,
+static bool store(struct emulator *emulator, vaddr pointer, struct span bytes,
                   struct engine_exit *exit)
 {
+    vaddr address = arch_untag(&aarch64_arch, pointer);
     const struct engine_host *host = &emulator->host;
     if (address % bytes.size)
         return raise_signal(exit, SIGBUS);
@@ -48,7 +49,7 @@ static bool store(struct emulator *emulator, vaddr address, struct span bytes,
     if (!mapping || !(mapping->access & MAPPING_WRITE) ||
         !host->write(host->context, address, bytes.data, bytes.size))
         return raise_signal(exit, SIGSEGV);
-    emulator_note_access(emulator, (struct access){range_at(address, bytes.size), true});
+    watches_note(emulator, (struct access){range_at(address, bytes.size), true});
     return true;
 }
 

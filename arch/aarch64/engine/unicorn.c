@@ -1,5 +1,6 @@
 #include "arch/aarch64/engine/unicorn.h"
 
+#include "arch/aarch64/engine/fast_stores.h"
 #include "model/library.h"
 
 #include <signal.h>
@@ -7,7 +8,10 @@
 
 /* A mapping goes to Unicorn in pieces, since its bookkeeping grows with their size. */
 #define REGION_BYTES_MAX (UINT64_C(256) << 20)
-#define NO_PAGE UINT64_MAX
+/* It aborts at 4,096 of them, and each one makes the next dearer. One block can add a thousand. */
+#define REGIONS_MAX 1024
+#define LIBRARY LIBRARY_FILE("libunicorn", UC_API_MAJOR)
+#define EXCEPTION_DATA_ABORT 4
 #define AT(member) offsetof(struct aarch64_registers, member)
 
 static struct {
@@ -15,6 +19,7 @@ static struct {
     LIBRARY_MEMBER(uc_ctl);
     LIBRARY_MEMBER(uc_strerror);
     LIBRARY_MEMBER(uc_hook_add);
+    LIBRARY_MEMBER(uc_hook_del);
     LIBRARY_MEMBER(uc_mem_map_ptr);
     LIBRARY_MEMBER(uc_mem_unmap);
     LIBRARY_MEMBER(uc_reg_read);
@@ -48,16 +53,22 @@ static int register_at(size_t offset)
     return UC_ARM64_REG_INVALID;
 }
 
-static void transfer_registers(struct unicorn *machine, struct aarch64_registers *registers,
-                               bool in)
+static void write_registers(struct unicorn *machine, const struct aarch64_registers *registers)
+{
+    for (size_t row = 0; row < aarch64_arch.register_count; row++) {
+        const struct register_info *info = &aarch64_arch.registers[row];
+        const uint8_t *value = (const uint8_t *)registers + info->offset;
+        if (memcmp(value, (uint8_t *)&machine->held + info->offset, info->size) != 0)
+            library.uc_reg_write(machine->handle, register_at(info->offset), value);
+    }
+}
+
+static void read_registers(struct unicorn *machine)
 {
     for (size_t row = 0; row < aarch64_arch.register_count; row++) {
         size_t offset = aarch64_arch.registers[row].offset;
-        void *value = (uint8_t *)registers + offset;
-        if (in)
-            library.uc_reg_write(machine->handle, register_at(offset), value);
-        else
-            library.uc_reg_read(machine->handle, register_at(offset), value);
+        library.uc_reg_read(machine->handle, register_at(offset),
+                            (uint8_t *)&machine->held + offset);
     }
 }
 
@@ -76,7 +87,6 @@ void unicorn_invalidate(struct unicorn *machine, vaddr page)
     /* The room was reserved when the page was noted. */
     if (map_remove(&machine->code_pages, page))
         machine->stale_pages.items[machine->stale_pages.count++] = page;
-    machine->latest_page = NO_PAGE;
 }
 
 /* With `unguarded_only`, the pages that may have changed without notice. */
@@ -91,14 +101,18 @@ static void invalidate_within(struct unicorn *machine, struct range range, bool 
     }
     for (size_t i = first; i < machine->stale_pages.count; i++)
         map_remove(&machine->code_pages, machine->stale_pages.items[i]);
-    machine->latest_page = NO_PAGE;
+}
+
+static void drop_translations(struct unicorn *machine, vaddr page)
+{
+    library.uc_ctl(machine->handle, UC_CTL_WRITE(UC_CTL_TB_REMOVE_CACHE, 2), page,
+                   page + PAGE_BYTES);
 }
 
 static void drop_stale_translations(struct unicorn *machine)
 {
     VEC_EACH (page, &machine->stale_pages)
-        library.uc_ctl(machine->handle, UC_CTL_WRITE(UC_CTL_TB_REMOVE_CACHE, 2), *page,
-                       *page + PAGE_BYTES);
+        drop_translations(machine, *page);
     machine->stale_pages.count = 0;
 }
 
@@ -106,7 +120,8 @@ void unicorn_forget_mappings(struct unicorn *machine, struct range range)
 {
     for (size_t i = machine->regions.count; i-- > 0;) {
         struct range region = machine->regions.items[i];
-        if (!range_overlaps(region, range))
+        vaddr untagged = arch_untag(&aarch64_arch, region.start);
+        if (!range_overlaps(range_at(untagged, range_size(region)), range))
             continue;
         /* Translations outlive their region, and would be taken for the next one's. */
         invalidate_within(machine, region, false);
@@ -116,26 +131,32 @@ void unicorn_forget_mappings(struct unicorn *machine, struct range range)
     }
 }
 
-static bool map_region(struct unicorn *machine, vaddr address)
+/* Unicorn does not ignore the top byte of a pointer, so each tag gets regions of its own. */
+static bool map_region(struct unicorn *machine, vaddr pointer)
 {
+    vaddr address = arch_untag(&aarch64_arch, pointer);
     const struct mapping *mapping = machine->host->mapping_at(machine->host->context, address);
     if (!mapping || !mapping->access)
         return false;
+    uint64_t tag = pointer - address;
     struct range region = range_intersect(
         mapping->range, range_at(address & ~(REGION_BYTES_MAX - 1), REGION_BYTES_MAX));
+    region = range_at(region.start + tag, range_size(region));
     VEC_EACH (other, &machine->regions) {
-        if (range_contains(*other, address))
+        if (range_contains(*other, pointer))
             return true;
-        if (other->end <= address)
+        if (other->end <= pointer)
             region.start = max_u64(region.start, other->end);
         else
             region.end = min_u64(region.end, other->start);
     }
     uint32_t protection = UC_PROT_READ | (mapping->access & MAPPING_WRITE ? UC_PROT_WRITE : 0) |
-                          (mapping->access & MAPPING_EXECUTE ? UC_PROT_EXEC : 0);
+                          (mapping->access & MAPPING_EXECUTE && !tag ? UC_PROT_EXEC : 0);
+    if (machine->regions.count >= REGIONS_MAX)
+        machine->hooks.crowded(machine->hooks.context);
     return VEC_PUSH(&machine->regions, region) &&
            library.uc_mem_map_ptr(machine->handle, region.start, range_size(region), protection,
-                                  engine_pointer(region.start)) == UC_ERR_OK;
+                                  engine_pointer(region.start - tag)) == UC_ERR_OK;
 }
 
 static bool on_unmapped(UNUSED uc_engine *engine, UNUSED uc_mem_type type, uint64_t address,
@@ -144,36 +165,33 @@ static bool on_unmapped(UNUSED uc_engine *engine, UNUSED uc_mem_type type, uint6
     return map_region(machine, address) && map_region(machine, address + (uint64_t)size - 1);
 }
 
-static void on_access(UNUSED uc_engine *engine, uc_mem_type type, uint64_t address, int size,
-                      UNUSED int64_t value, void *context)
+void unicorn_stop(struct unicorn *machine)
 {
-    const struct unicorn_hooks *hooks = &((struct unicorn *)context)->hooks;
-    hooks->access(hooks->context,
-                  (struct access){range_at(address, (uint64_t)size), type == UC_MEM_WRITE});
+    library.uc_emu_stop(machine->handle);
 }
 
-static bool note_code_page(struct unicorn *machine, vaddr page)
-{
-    if (!map_get(&machine->code_pages, page)) {
-        bool is_guarded = machine->host->guard_code(machine->host->context, page);
-        machine->has_unguarded |= !is_guarded;
-        if (!VEC_RESERVE(&machine->stale_pages,
-                         machine->stale_pages.count + machine->code_pages.count + 1) ||
-            !map_put(&machine->code_pages, page, is_guarded ? &guarded : &unguarded))
-            return false;
-    }
-    machine->latest_page = page;
-    return true;
-}
-
-static void on_instruction(uc_engine *engine, uint64_t pc, UNUSED uint32_t size, void *context)
+/* With no MMU, the only data abort is that of an atomic access that is not aligned. */
+static void on_exception(UNUSED uc_engine *engine, uint32_t number, void *context)
 {
     struct unicorn *machine = context;
-    if (page_floor(pc) != machine->latest_page)
-        machine->out_of_memory |= !note_code_page(machine, page_floor(pc));
-    if (machine->out_of_memory || machine->stale_pages.count ||
-        !machine->hooks.instruction(machine->hooks.context, pc))
-        library.uc_emu_stop(engine);
+    machine->signal = number == EXCEPTION_DATA_ABORT ? SIGBUS : SIGILL;
+    unicorn_stop(machine);
+}
+
+bool unicorn_note_code(struct unicorn *machine, vaddr pc, bool *is_guarded)
+{
+    vaddr page = page_floor(pc);
+    char *kind = map_get(&machine->code_pages, page);
+    if (!kind) {
+        kind = machine->host->guard_code(machine->host->context, page) ? &guarded : &unguarded;
+        machine->has_unguarded |= kind == &unguarded;
+        machine->out_of_memory |=
+            !VEC_RESERVE(&machine->stale_pages,
+                         machine->stale_pages.count + machine->code_pages.count + 1) ||
+            !map_put(&machine->code_pages, page, kind);
+    }
+    *is_guarded = kind == &guarded;
+    return !machine->out_of_memory;
 }
 
 static bool load_unicorn(struct error *err)
@@ -184,33 +202,55 @@ static bool load_unicorn(struct error *err)
         LIBRARY_ROW(library, uc_mem_map_ptr), LIBRARY_ROW(library, uc_mem_unmap),
         LIBRARY_ROW(library, uc_reg_read),    LIBRARY_ROW(library, uc_reg_write),
         LIBRARY_ROW(library, uc_emu_start),   LIBRARY_ROW(library, uc_emu_stop),
+        LIBRARY_ROW(library, uc_hook_del),
     };
-    return library_load(LIBRARY_FILE("libunicorn", UC_API_MAJOR), "Unicorn (libunicorn2)",
-                        functions, COUNT_OF(functions), err);
+    return library_load(LIBRARY, "Unicorn (libunicorn2)", functions, COUNT_OF(functions), err);
 }
 
-static uc_err add_hook(struct unicorn *machine, int type, void *callback)
+static uc_err add_hook(struct unicorn *machine, int type, void *callback, void *context)
 {
     /* A range that ends before it begins stands for every address. */
     uc_hook handle;
-    return library.uc_hook_add(machine->handle, &handle, type, callback, machine, 1, 0);
+    return library.uc_hook_add(machine->handle, &handle, type, callback, context, 1, 0);
 }
 
 bool unicorn_init(struct unicorn *machine, const struct engine_host *host,
                   struct unicorn_hooks hooks, struct error *err)
 {
-    *machine = (struct unicorn){.host = host, .hooks = hooks, .latest_page = NO_PAGE};
+    *machine = (struct unicorn){.host = host, .hooks = hooks};
     if (!load_unicorn(err))
         return false;
+    fast_stores_init(LIBRARY, host);
     uc_err failure = library.uc_open(UC_ARCH_ARM64, UC_MODE_ARM, &machine->handle);
     failure =
         failure
             ?: library.uc_ctl(machine->handle, UC_CTL_WRITE(UC_CTL_CPU_MODEL, 1), UC_CPU_ARM64_MAX);
-    failure = failure ?: add_hook(machine, UC_HOOK_CODE, on_instruction);
-    failure = failure ?: add_hook(machine, UC_HOOK_MEM_UNMAPPED, on_unmapped);
-    if (hooks.access)
-        failure = failure ?: add_hook(machine, UC_HOOK_MEM_READ | UC_HOOK_MEM_WRITE, on_access);
-    return !failure || error_set(err, "cannot start Unicorn: %s", library.uc_strerror(failure));
+    failure = failure
+                  ?: add_hook(machine, hooks.by_blocks ? UC_HOOK_BLOCK : UC_HOOK_CODE, hooks.before,
+                              hooks.context);
+    failure = failure ?: add_hook(machine, UC_HOOK_MEM_UNMAPPED, on_unmapped, machine);
+    failure = failure ?: add_hook(machine, UC_HOOK_INTR, on_exception, machine);
+    if (failure)
+        return error_set(err, "cannot start Unicorn: %s", library.uc_strerror(failure));
+    read_registers(machine);
+    return true;
+}
+
+bool unicorn_mark(struct unicorn *machine, vaddr pc, struct error *err)
+{
+    if (pc == machine->mark)
+        return true;
+    if (machine->mark)
+        library.uc_hook_del(machine->handle, machine->mark_hook);
+    /* A hook is part of the translated code. Both pages stay noted, and their code is the same. */
+    vaddr pages[] = {page_floor(machine->mark), page_floor(pc)};
+    for (size_t i = 0; i < COUNT_OF(pages); i++)
+        if (map_get(&machine->code_pages, pages[i]))
+            drop_translations(machine, pages[i]);
+    machine->mark = pc;
+    uc_err failure = library.uc_hook_add(machine->handle, &machine->mark_hook, UC_HOOK_CODE,
+                                         machine->hooks.marked, machine->hooks.context, pc, pc);
+    return !failure || error_set(err, "Unicorn failed: %s", library.uc_strerror(failure));
 }
 
 bool unicorn_run(struct unicorn *machine, struct aarch64_registers *registers, int *signal,
@@ -222,14 +262,16 @@ bool unicorn_run(struct unicorn *machine, struct aarch64_registers *registers, i
     machine->has_unguarded = false;
     drop_stale_translations(machine);
 
-    transfer_registers(machine, registers, true);
+    write_registers(machine, registers);
+    machine->signal = 0;
     uc_err result = library.uc_emu_start(machine->handle, registers->pc, 0, 0, 0);
-    transfer_registers(machine, registers, false);
+    read_registers(machine);
+    *registers = machine->held;
     switch (result) {
     case UC_ERR_OK:
     case UC_ERR_FETCH_UNMAPPED:
     case UC_ERR_FETCH_PROT:
-        *signal = 0;
+        *signal = machine->signal;
         return !machine->out_of_memory || error_no_memory(err);
     case UC_ERR_READ_UNMAPPED:
     case UC_ERR_WRITE_UNMAPPED:
@@ -237,7 +279,6 @@ bool unicorn_run(struct unicorn *machine, struct aarch64_registers *registers, i
     case UC_ERR_WRITE_PROT:
         *signal = SIGSEGV;
         return true;
-    case UC_ERR_EXCEPTION:
     case UC_ERR_INSN_INVALID:
         *signal = SIGILL;
         return true;
