@@ -9,6 +9,7 @@ import shlex
 import sys
 import tempfile
 
+import emulated
 import probes
 import queries
 import throughput
@@ -16,7 +17,8 @@ import traces
 import waits
 from workloads import Workloads
 
-ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS, **probes.ROWS, **traces.ROWS}
+ROWS = {**throughput.ROWS, **waits.ROWS, **queries.ROWS, **probes.ROWS, **traces.ROWS,
+        **emulated.ROWS}
 PR_SET_CHILD_SUBREAPER = 36
 TABLE_LINE = "{:<17} {:<33} {:>15}  {:<18} {}"
 
@@ -76,6 +78,8 @@ def main():
         os.chdir(work)
         bench.keep = bench.keep or work
         os.makedirs(bench.keep, exist_ok=True)
+        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        os.environ.setdefault("YORE_GUEST_CACHE", f"{cache}/yore-guest")
         os.environ.update(YORE_TEST_SCRATCH=work, XDG_DATA_HOME=f"{work}/data",
                           XDG_CACHE_HOME=f"{work}/cache", DEBUGINFOD_URLS="")
         if failure := bench.peer and throughput.peer_failure(bench, bench.workloads.true()):

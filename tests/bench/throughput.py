@@ -75,9 +75,9 @@ def startup_row(bench):
                      50 if name == "yore" else None)
 
 
-def verify(cores):
+def verify(cores, recording="run"):
     with cold_cache():
-        return seconds(*on_cores(cores), YORE, "verify", "run", "-j", cores)
+        return seconds(*on_cores(cores), YORE, "verify", recording, "-j", cores)
 
 
 def replay_row(name, bench):
