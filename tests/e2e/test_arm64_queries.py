@@ -1,0 +1,214 @@
+"""The queries and the corners of the engine, on recordings that an arm64 guest makes.
+
+The tests that are imported run again here, where their fixtures give arm64 recordings.
+"""
+
+import re
+import signal
+
+import pytest
+
+import test_crash
+from guest import KERNELS, Guest, Run
+from harness import gdb_arguments, gdb_values, line_of, require, run, yore
+from test_bisect import (  # noqa: F401
+    test_condition_that_no_snapshot_shows_is_still_found,
+    test_first_finds_a_flip_between_two_snapshots,
+    test_halving_finds_a_step_that_makes_it_true_and_says_so, test_unreadable_condition_is_false)
+from test_crash import (  # noqa: F401
+    PLAIN, test_each_link_has_a_position_that_replay_opens, test_deep_recursion_is_folded,
+    test_heap_block_is_told_from_allocation_to_free, test_origin_follows_any_value_at_any_instant,
+    test_origin_of_a_dangling_pointer_names_the_free, test_race_names_the_other_thread,
+    test_true_call_stack_comes_from_before_the_damage)
+from test_engine import states
+from test_events import (  # noqa: F401
+    events, test_execs_and_connects_give_arguments_and_addresses,
+    test_rows_have_the_promised_keys_and_come_in_time_order,
+    test_sizes_and_top_add_up_the_transfers)
+from test_export import (  # noqa: F401
+    export, folded, read_profile, test_slices_nest_after_longjmp_and_signals,
+    test_the_exports_of_single_threads_add_up)
+from test_history import (  # noqa: F401
+    logged, pairs, test_backtrace_shows_the_callers, test_pointers_on_the_way_are_followed,
+    test_position_opens_at_the_instruction_that_writes, test_values_are_shown_by_type,
+    test_reverse_limit_and_range_select_among_the_changes, test_tid_keeps_one_threads_copy,
+    test_write_by_the_kernel_names_the_syscall_and_its_caller)
+from test_probe import (  # noqa: F401
+    test_a_libc_function_has_arguments_and_a_backtrace,
+    test_a_line_probe_sees_locals_and_takes_a_condition,
+    test_a_loop_at_the_first_instruction_makes_no_further_calls,
+    test_a_thread_and_a_stretch_can_be_picked, test_a_tree_shows_which_calls_longjmp_ended,
+    test_at_a_return_locals_are_as_on_entry_and_globals_as_on_leaving,
+    test_counts_and_histograms_add_up, test_inlined_copies_count_as_calls,
+    test_entries_have_the_typed_arguments_that_the_program_logged,
+    test_returns_pair_with_their_own_call_in_recursion)
+from trace_files import addresses, flow_of
+
+# arm64 does not trap a division by zero.
+CRASHES = [row for row in test_crash.CRASHES if row[1] != signal.SIGFPE]
+LEVELS = ["-O0", "-O2"]
+FLOW_STEPS = 2000
+
+
+class Queried(Guest):
+    def runs(self):
+        for level in LEVELS:
+            crashes = self.install("crashes", "-pthread", "-fno-stack-protector", level,
+                                   name=f"crashes{level}")
+            for way, *_ in CRASHES:
+                yield f"{way}{level}", Run(f"{crashes} {way}")
+            probed = self.install("probed", level, "-pthread", name=f"probed{level}")
+            yield f"probed{level}", Run(probed)
+        yield "changes", Run(self.install("changes", "-O0", "-pthread"), interval="5ms")
+        yield "account", Run(self.install("account"), interval="5ms")
+        yield "activity", Run(self.install("activity", "-O0", "-w", "-pthread"))
+        for name in "fault_states", "odd_stores", "tagged":
+            yield name, Run(self.install(f"arm/{name}"))
+        yield "subject", Run(self.install("arm/subject", "-O2", "-nostdlib", "-static",
+                                          "-fno-math-errno", "-march=armv8.1-a"))
+
+    def script(self):
+        (self.folder / "given").mkdir(exist_ok=True)
+        (self.folder / "given/nothing").touch()
+        for name, row in self.runs():
+            yield from self.lines_to_record(name, row)
+        yield f"{self.install('arm/stepper', '-O2')} {FLOW_STEPS} ./subject >stepped"
+
+    def printed(self, name, status=0):
+        """A recording that knows what its program printed."""
+        recording = self.recording(name, status)
+        recording.result = run("cat", self.folder / f"{name}.out")
+        return recording
+
+
+@pytest.fixture(params=[kernel for kernel in KERNELS if kernel.startswith("arm64")] or [None])
+def guest(request):
+    require("gdb-multiarch")
+    return Queried(request.param).boot()
+
+
+@pytest.fixture
+def crashed(guest):
+    numbers = {way: number for way, number, *_ in CRASHES}
+    return lambda way, how=PLAIN: guest.recording(way + how[1], 128 + numbers[way])
+
+
+@pytest.fixture
+def changes(guest):
+    return guest.printed("changes")
+
+
+@pytest.fixture
+def account(guest):
+    return guest.printed("account")
+
+
+@pytest.fixture
+def activity(guest):
+    return guest.printed("activity")
+
+
+@pytest.fixture(params=LEVELS)
+def probed(request, guest):
+    return guest.printed(f"probed{request.param}")
+
+
+@pytest.fixture
+def tagged(guest):
+    return guest.printed("tagged", 128 + signal.SIGSEGV)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("row", CRASHES, ids=lambda row: row[0])
+def test_crash_names_the_culprit_line(crashed, level, row):
+    test_crash.test_crash_names_the_culprit_line(crashed, ("gcc", level), *row)
+
+
+def test_history_equals_the_log(changes):
+    for name, lvalue in ("counter", "counter"), ("own", "own"), ("middle", "flags.middle"):
+        assert pairs(yore("history", changes, lvalue, "--json")) == logged(changes, name)
+
+
+def test_flow_lists_what_the_cpu_steps_through(guest):
+    pc = slice(32 * 16, 33 * 16)
+    stepped = [int.from_bytes(bytes.fromhex(registers[pc]), "little")
+               for registers in guest.text("stepped").split()]
+    recording = guest.recording("subject")
+    segment = flow_of(recording, "--limit", "1")[0]["position"].split(":")[0]
+    rows = flow_of(recording, "--to", f"{segment}:{FLOW_STEPS + 1}")
+    assert addresses(rows)[1:] == stepped
+    assert any(row["text"].startswith("fmadd d") for row in rows)
+
+
+def test_exports_count_every_instruction_and_call(probed):
+    assert sum(folded(probed).values()) == probed.verify()["instructions"]
+    module = "/probed" + probed.path.stem.removeprefix("probed")
+    profile = export(probed, "callgrind")
+    profile.write_text(profile.read_text().replace(module, "/probed"))
+    calls = read_profile(profile, "/probed")[1]
+    assert sum(count for (_, called), count in calls.items() if called == "fibonacci") == len(
+        logged(probed, "fibonacci"))
+    assert "fibonacci" in export(probed, "svg").read_text()
+
+
+def test_core_of_an_earlier_instant_equals_the_replay(guest, crashed):
+    recording = crashed("overflow")
+    position = yore("history", recording, "*(long *)first", "--json").rows[-1]["position"]
+    yore("export", recording, "--format", "core", "--at", position, "-o", "core")
+    registers = "pc sp x0 x19 x30 cpsr fpcr tpidr v0.q.u".split()
+    commands = [*(f"print/x ${name}" for name in registers), "print *first", "print sink"]
+    values = gdb_values(
+        run("gdb-multiarch", *gdb_arguments(commands), guest.folder / "crashes-O0", "core").stdout)
+    assert len(values) == len(commands)
+    assert values == gdb_values(recording.gdb(*commands, options=["--at", position]))
+
+
+def test_each_fault_shows_the_registers_that_the_cpu_had(guest):
+    recording = guest.printed("fault_states")
+    recording.verify()
+    expected = states("state", recording.stdout)
+    assert len(expected) == 15
+    show = ('printf "shown %d %lx %lx %lx %lx %lx %x\\n", $_siginfo.si_signo, $pc, $sp, $x0, $x1, '
+            "$x2, $cpsr >> 28 & 15")
+    shown = recording.gdb(*["continue", show] * len(expected), "continue",
+                          *["reverse-continue", show] * len(expected))
+    assert states("shown", shown) == expected + expected[::-1], shown
+
+
+def test_a_watchpoint_sees_every_kind_of_store(guest):
+    recording = guest.printed("odd_stores")
+    values = recording.stdout.split()
+    assert len(values) == 20
+    shown = recording.gdb("break stores", "continue", "delete", "watch -l *watched",
+                          *["continue"] * len(values), *["reverse-continue"] * len(values))
+    changed = re.findall(r"^New value = (.*)", shown, re.MULTILINE)
+    assert changed == values + values[-2::-1] + ["0"], shown
+
+
+def test_a_value_is_followed_through_tagged_pointers(tagged):
+    tagged.verify()
+    sums = [sum(range(tag + 1)) for tag in range(1, 256)]
+    assert tagged.stdout.split() == [str(sums[-1])]
+    assert [new for _, new in pairs(yore("history", tagged, "head->value", "--json"))] == [0, *sums]
+    assert yore("probe", tagged, "visit", "--print", "node->value", "--json").rows[0]["print"] == {
+        "node->value": sums[-1]}
+    (row,) = yore("bisect", tagged, "head->value > 100", "--first", "--json").rows
+    assert row["line"] == line_of("arm/tagged.c", "/* adds */")
+    culprit = line_of("arm/tagged.c", "/* culprit */")
+    assert yore("crash", tagged, "--json").rows[0]["origin"][-1]["line"] == culprit
+    assert yore("origin", tagged, "head->next", "--json").rows[-1]["line"] == culprit
+    shown = tagged.gdb("watch -l head->value", "reverse-continue", "print tag", "print head->value")
+    assert gdb_values(shown) == ["255", str(sums[-2])], shown
+
+
+def test_syscalls_take_tagged_pointers(tagged, events):  # noqa: F811
+    letters = [chr(code) for code in range(ord("a"), ord("z") + 1)]
+    for name in "write", "read":
+        assert [row["args"][1] for row in events(tagged, f"--name={name}", "--path=pipe")] == letters
+    rows = yore("history", tagged, "head->text[0]", "--json").rows[1:]
+    assert [(chr(row["new"]), row["syscall"]) for row in rows] == [(c, "read") for c in letters]
+
+
+def test_flags_have_the_names_of_the_recorded_architecture(tagged, events):  # noqa: F811
+    assert [(row["path"], row["flags"]) for row in events(tagged, "--view=opens")[-2:]] == [
+        ("/tmp", "O_RDONLY|O_NOFOLLOW|O_DIRECTORY"), ("/tmp", "O_RDWR|O_DIRECT|O_TMPFILE")]
