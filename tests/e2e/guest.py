@@ -17,6 +17,16 @@ from harness import ROOT, Recording, build, require, run
 KERNELS = os.environ.get("YORE_TEST_GUESTS", "").split()
 
 
+def require_guest(kernel):
+    if not kernel:
+        pytest.skip("guests take minutes to boot; name some in YORE_TEST_GUESTS")
+    require("apt-get", "cpio", "qemu-system-aarch64" if "arm64" in kernel else "qemu-system-x86_64")
+
+
+def cache_folder():
+    return os.environ.get("YORE_GUEST_CACHE", str(harness.scratch() / "guest-cache"))
+
+
 @dataclasses.dataclass
 class Run:
     command: str
@@ -33,12 +43,10 @@ class Guest:
     cpu = None
 
     def __init__(self, kernel):
-        if not kernel:
-            pytest.skip("guests take minutes to boot; name some in YORE_TEST_GUESTS")
+        require_guest(kernel)
         self.kernel = kernel
         self.is_arm = kernel.startswith("arm64")
         self.folder = harness.scratch() / f"{type(self).__name__}-{kernel}"
-        require("apt-get", "cpio", "qemu-system-aarch64" if self.is_arm else "qemu-system-x86_64")
         self.folder.mkdir(exist_ok=True)
 
     def install(self, source, *flags, name=None):
@@ -71,9 +79,8 @@ class Guest:
 
     def run_script(self):
         (self.folder / "script").write_text("\n".join(self.script()))
-        env = {"YORE_GUEST_CACHE": os.environ.get("YORE_GUEST_CACHE",
-                                                  str(harness.scratch() / "guest-cache")),
-               "YORE_GUEST_TIMEOUT": "3000", **({"YORE_GUEST_CPU": self.cpu} if self.cpu else {})}
+        env = {"YORE_GUEST_CACHE": cache_folder(), "YORE_GUEST_TIMEOUT": "3000",
+               **({"YORE_GUEST_CPU": self.cpu} if self.cpu else {})}
         # The deadline of an ordinary test is too short for the one that boots.
         left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
         result = run(ROOT / "scripts/guest", self.kernel, self.folder, "sh", "script", status=None,
