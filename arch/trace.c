@@ -2,6 +2,7 @@
 
 #include "arch/aarch64/etm_decoder.h"
 #include "arch/aarch64/etm_follower.h"
+#include "arch/arch.h"
 #include "arch/x86_64/pt/decoder.h"
 
 struct decoder {
@@ -28,6 +29,11 @@ static const struct decoder *decoder_for(enum trace_protocol protocol)
 #else
     return NULL;
 #endif
+}
+
+const struct arch *trace_arch(enum trace_protocol protocol)
+{
+    return arch_by_id(protocol == TRACE_PT ? ARCH_X86_64 : ARCH_AARCH64);
 }
 
 bool trace_decoder_load(enum trace_protocol protocol, struct error *err)

@@ -1,6 +1,7 @@
 /* Hardware trace decoders: packets and code in, control flow out. */
 #pragma once
 
+#include "model/arch.h"
 #include "model/bytes.h"
 #include "model/flow.h"
 
@@ -63,6 +64,9 @@ struct trace_client {
     /* NULL unless the recorder's stub may have run. It has, and the items just before are wrong. */
     void (*stub_ran)(void *context);
 };
+
+/* The architecture whose code the protocol traces. */
+const struct arch *trace_arch(enum trace_protocol protocol);
 
 /* Whether this build and machine can decode the protocol. Call it before the others. */
 MUST_CHECK bool trace_decoder_load(enum trace_protocol protocol, struct error *err);

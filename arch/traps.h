@@ -7,12 +7,17 @@
 /* Enough code to classify an instruction, which on arm64 means looking ahead. */
 #define NATIVE_MAX_INSTRUCTION 64
 
+/* The choices of `record --cpu`. */
+#define NATIVE_CPU_LEVELS "x86-64-v2|x86-64-v3|native"
+
 /* The CPU as programs will see it at `level`. With *must_pin, code without planted traps must
  * stay on the core that the caller runs on. out->details points into `storage`. */
 MUST_CHECK bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
                                     bool *must_pin, struct error *err);
-/* Whether features can be hidden from any code, even what a program generates. */
+/* Whether features can be hidden from any code, even what a program generates, and the name of
+ * the facility that does it. */
 bool native_can_hide_features(void);
+extern const char native_hiding_facility[];
 /* What to warn of when attaching to a process on this CPU, or NULL. */
 const char *native_attach_caveat(void);
 /* Replay cannot compute the signature of a pointer. These tell whether the CPU signs for a stopped

@@ -50,7 +50,7 @@ static void report_row(struct report *report, const char *name, bool available, 
     output_json(&json);
 }
 
-static bool probe_cpuid_faulting(struct error *err)
+static bool probe_feature_hiding(struct error *err)
 {
     return native_can_hide_features() ||
            error_set(err, "this CPU or hypervisor lacks it: yore pins a process that generates "
@@ -87,7 +87,7 @@ static const struct facility {
     {"attach", OPTIONAL, facility_probe_attach, "record -p works on processes of yours"},
     {"seccomp", NEEDED_TO_RECORD, facility_probe_seccomp,
      "picks out syscalls, and confines replay"},
-    {"cpuid faulting", OPTIONAL, probe_cpuid_faulting,
+    {native_hiding_facility, OPTIONAL, probe_feature_hiding,
      "hides the instructions that cannot be replayed from all code"},
     {"hardware trace", OPTIONAL, probe_trace_unit,
      "Intel PT measures times and checks the replayed path"},

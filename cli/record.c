@@ -1,3 +1,4 @@
+#include "arch/traps.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/recordings.h"
@@ -173,7 +174,7 @@ static const struct option_spec option_specs[] = {
     {"chaos", 0, OPTION_FLAG_OR_NUMBER, FIELD(chaos), "SEED", "vary the schedule of threads", 0},
     {"until-failure", 0, OPTION_FLAG_OR_NUMBER, FIELD(until_failure), "MAX_RUNS",
      "repeat the program, and keep only the first run that fails", 0},
-    {"cpu", 0, OPTION_CHOICE, FIELD(cpu), "x86-64-v2|x86-64-v3|native",
+    {"cpu", 0, OPTION_CHOICE, FIELD(cpu), NATIVE_CPU_LEVELS,
      "hide newer CPU features, to replay on other machines", 0},
     {"dirty", 0, OPTION_CHOICE, FIELD(dirty), "auto|uffd|soft|hash", "how to find changed pages",
      0},

@@ -29,6 +29,8 @@ bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_i
     return x86_cpu_describe(level, !*must_pin, storage, out, err);
 }
 
+const char native_hiding_facility[] = "cpuid faulting";
+
 bool native_can_hide_features(void)
 {
     return x86_cpuid_can_fault();

@@ -1,7 +1,7 @@
 /* One thread's perf event, and the rings through which the kernel delivers its trace. */
 #pragma once
 
-#include "arch/aarch64/coresight_frames.h"
+#include "arch/coresight_frames.h"
 #include "record/capture/trace_unit.h"
 
 struct perf_event_mmap_page;

@@ -5,8 +5,7 @@
  * Nothing tells of processes or threads, so each core stands as a thread whose id is its trace ID,
  * and cores that see the same memory make a process.
  */
-#include "arch/aarch64/coresight_frames.h"
-#include "arch/arch.h"
+#include "arch/coresight_frames.h"
 #include "model/scope.h"
 #include "record/import/ini_file.h"
 #include "record/import/source.h"
@@ -312,7 +311,7 @@ bool coresight_snapshot_read(struct trace_source *source, const char *path, stru
     SCOPED(folder_deinit) struct snapshot_folder folder = {.source = source, .path = path};
     if (!read_files(&folder, err))
         return false;
-    source->arch = arch_by_id(ARCH_AARCH64);
+    source->arch = trace_arch(TRACE_ETM4);
     source->threads_are_cores = true;
     size_t units = 0;
     VEC_EACH (entry, &folder.trace.entries) {

@@ -91,7 +91,7 @@ static bool write_recording(const char *path, struct trace_source *source,
     struct recording_settings settings = {
         .arch = source->arch->id,
         .cpu = {.features = core ? core->threads.items[0].state.features : 0},
-        .trace = source->arch->id == ARCH_X86_64 ? "pt" : "etm",
+        .trace = source->arch == trace_arch(TRACE_PT) ? "pt" : "etm",
         .tracker = "",
         .trace_only = true,
     };

@@ -1,6 +1,5 @@
 /* The CoreSight streams of a perf.data file. */
-#include "arch/aarch64/coresight_frames.h"
-#include "arch/arch.h"
+#include "arch/coresight_frames.h"
 #include "model/scope.h"
 #include "record/import/perf_file.h"
 
@@ -248,7 +247,7 @@ bool perf_build_etm_streams(struct perf_file *file, struct cursor info, struct e
     SCOPED(etm_import_deinit) struct etm_import import = {.file = file};
     if (!read_units(&import, info, err))
         return false;
-    file->source->arch = arch_by_id(ARCH_AARCH64);
+    file->source->arch = trace_arch(TRACE_ETM4);
     bool system_timer = true;
     VEC_EACH (unit, &import.units)
         system_timer &= unit->system_timer;

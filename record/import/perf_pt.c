@@ -1,5 +1,4 @@
 /* The Intel PT streams of a perf.data file. */
-#include "arch/arch.h"
 #include "model/scope.h"
 #include "record/import/perf_file.h"
 
@@ -153,7 +152,7 @@ bool perf_build_pt_streams(struct perf_file *file, struct cursor words, struct e
         (attr->config & CONFIG_NO_TNT))
         return error_set(err, "it was recorded without branches; leave out branch=0 and notnt");
 
-    source->arch = arch_by_id(ARCH_X86_64);
+    source->arch = trace_arch(TRACE_PT);
     bool timed = (attr->config & info[INFO_TSC_BIT]) && info[INFO_TIME_MULTIPLIER];
     if (timed)
         source->clock = (struct trace_clock){info[INFO_TIME_MULTIPLIER], info[INFO_TIME_SHIFT] % 64,

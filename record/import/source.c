@@ -1,6 +1,6 @@
 #include "record/import/source.h"
 
-#include "arch/aarch64/coresight_frames.h"
+#include "arch/coresight_frames.h"
 #include "model/scope.h"
 
 #include <stdarg.h>

@@ -42,6 +42,8 @@ bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_i
     return !storage->failed || error_no_memory(err);
 }
 
+const char native_hiding_facility[] = "hwcap masking";
+
 bool native_can_hide_features(void)
 {
     return true;

@@ -1,4 +1,4 @@
-#include "arch/aarch64/coresight_frames.h"
+#include "arch/coresight_frames.h"
 
 #include <string.h>
 
