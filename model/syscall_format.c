@@ -42,7 +42,8 @@ static void add_write(struct syscall_record *call, vaddr address, struct span by
 {
     for (int i = 0; i < SYSCALL_ARG_COUNT; i++) {
         enum syscall_arg kind = kind_of(call, i);
-        if (!is_filled_by_kernel(kind) || call->args[i] != address || call->pointees[i].data)
+        if (!is_filled_by_kernel(kind) || arch_untag(call->arch, call->args[i]) != address ||
+            call->pointees[i].data)
             continue;
         call->pointees[i] = bytes;
         if (kind == ARG_BUFFER || kind == ARG_TEXT)

@@ -23,7 +23,10 @@ void segment_log(struct process *process, const struct event *event)
         struct event same = {.kind = EVENT_SWITCH, .thread.tid = process->current_tid};
         process_writer_event(process->writer, &same);
     }
-    process_writer_event(process->writer, event);
+    struct event untagged = *event;
+    if (event->kind == EVENT_WRITE)
+        untagged.write.address = arch_untag(arch_host(), event->write.address);
+    process_writer_event(process->writer, &untagged);
     process->has_events = true;
 }
 

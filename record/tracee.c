@@ -1,5 +1,6 @@
 #include "record/tracee.h"
 
+#include "arch/arch.h"
 #include "arch/traps.h"
 #include "model/scope.h"
 #include "record/procfs.h"
@@ -29,6 +30,7 @@ void tracee_memory_close(struct tracee_memory *memory)
 
 size_t tracee_read_some(const struct tracee_memory *memory, vaddr address, void *out, size_t size)
 {
+    address = arch_untag(arch_host(), address);
     /* process_vm_readv copies once where the file copies twice, but honours the access. */
     struct iovec local = {out, size};
     struct iovec remote = {(void *)(uintptr_t)address, size}; // NOLINT(performance-no-int-to-ptr)
@@ -51,6 +53,7 @@ bool tracee_read(const struct tracee_memory *memory, vaddr address, void *out, s
 
 bool tracee_write(const struct tracee_memory *memory, vaddr address, const void *data, size_t size)
 {
+    address = arch_untag(arch_host(), address);
     for (size_t done = 0; done < size;) {
         ssize_t put =
             pwrite(memory->fd, (const uint8_t *)data + done, size - done, (off_t)(address + done));

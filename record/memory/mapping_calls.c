@@ -1,6 +1,7 @@
 /* What the syscalls that manage memory do to the mappings. */
 #include "record/memory/space.h"
 
+#include "arch/arch.h"
 #include "model/scope.h"
 
 #include <errno.h>
@@ -26,6 +27,7 @@ static uint8_t access_of(uint64_t protection)
 
 static struct range pages_at(vaddr start, uint64_t size)
 {
+    start = arch_untag(arch_host(), start);
     return range_intersect(range_at(start, kernel_page_ceil(size)), ALL_PAGES);
 }
 

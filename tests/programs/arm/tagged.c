@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -40,6 +41,14 @@ int main(void)
     open(TAG((const char *)"/tmp", 0x55), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     open("/tmp", O_RDWR | O_TMPFILE | O_DIRECT, 0600);
     fflush(stdout);
+
+    size_t size = (size_t)getpagesize();
+    char *page = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(TAG(page, 0x66), size, PROT_READ | PROT_WRITE);
+    *page = 1;
+    madvise(TAG(page, 0x66), size, MADV_DONTNEED);
+    if (*page || munmap(TAG(page, 0x66), size) != 0)
+        return 1;
 
     TAG(plain, 0xee)->next = (struct node *)16; /* culprit */
     return (int)visit(head->next);
