@@ -1,7 +1,7 @@
 /* What debug information leaves to the architecture's ABI. Registers go by their DWARF numbers. */
 #pragma once
 
-#include "model/base.h"
+#include "model/bytes.h"
 
 #define ABI_ARGUMENT_REGISTERS_MAX 8
 
@@ -13,6 +13,11 @@ struct abi {
     uint8_t call_pushes;    /* bytes that a call puts on the stack */
     uint8_t red_zone;       /* bytes below the stack pointer that a function may use */
     uint64_t code_mask;     /* the bits of a return address that are no signature */
+
+    /* The code that a signal handler returns to, where it has no CFI. The interrupted registers lie
+     * this far above its stack pointer, by their numbers, and the pc follows the stack pointer. */
+    struct span sigreturn_code;
+    uint16_t signal_registers;
 
     uint8_t arguments[ABI_ARGUMENT_REGISTERS_MAX]; /* for integers and pointers */
     uint8_t argument_count;

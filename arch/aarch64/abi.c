@@ -12,12 +12,20 @@ enum {
     DWARF_V0 = 64,
 };
 
+/* mov x8, #__NR_rt_sigreturn; svc 0 */
+static const uint32_t sigreturn_code[] = {0xd2801168, 0xd4000001};
+/* In the kernel's frame: a siginfo_t, a ucontext_t up to its mcontext_t, and the fault's address.
+ */
+#define SIGNAL_REGISTERS (128 + 176 + 8)
+
 const struct abi aarch64_abi = {
     .sp = DWARF_SP,
     .frame_pointer = DWARF_FP,
     .return_address = DWARF_LR,
     .preserved = (1U << DWARF_LR) - (1U << DWARF_X19),
     .code_mask = (UINT64_C(1) << 48) - 1,
+    .sigreturn_code = {(const uint8_t *)sigreturn_code, sizeof sigreturn_code},
+    .signal_registers = SIGNAL_REGISTERS,
     .arguments = {0, 1, 2, 3, 4, 5, 6, 7},
     .argument_count = 8,
     .results = {0, 1},

@@ -4,6 +4,7 @@
 /* More than the largest stack can hold; only signal frames could otherwise make a cycle. */
 #define FRAME_LEVEL_MAX (1U << 24)
 #define USER_SEARCH_FRAMES 256
+#define SIGRETURN_CODE_MAX 16
 
 static const struct abi *abi_of(const struct frame *frame)
 {
@@ -89,10 +90,22 @@ const struct cfi_row *frame_cfi_row(const struct frame *frame)
     return row_and_module(frame, &module);
 }
 
+static bool is_in_sigreturn_code(const struct frame *frame)
+{
+    struct span wanted = abi_of(frame)->sigreturn_code;
+    uint8_t code[SIGRETURN_CODE_MAX];
+    size_t places = frame->after_call ? min_u64(wanted.size, 1) : wanted.size;
+    for (size_t passed = 0; passed < places; passed++)
+        if (view_read(frame->view, frame->pc - passed, code, wanted.size) &&
+            memcmp(code, wanted.data, wanted.size) == 0)
+            return true;
+    return false;
+}
+
 bool frame_is_signal_trampoline(const struct frame *frame)
 {
     const struct cfi_row *row = frame_cfi_row(frame);
-    return row && row->is_signal_frame;
+    return row ? row->is_signal_frame : is_in_sigreturn_code(frame);
 }
 
 /* The number that a rule computes: the value itself, or for CFI_AT_ rules its address. */
@@ -180,6 +193,21 @@ static bool unwind_by_guess(const struct frame *frame, struct frame *caller)
     return is_code(frame->view, caller->registers[abi->return_address] & abi->code_mask);
 }
 
+static bool unwind_signal(struct frame *frame, struct frame *caller)
+{
+    const struct abi *abi = abi_of(frame);
+    vaddr slot = frame->registers[abi->sp] + abi->signal_registers;
+    for (unsigned number = 0; number <= abi->sp; number++, slot += sizeof(vaddr))
+        if (!load_saved(caller, number, slot))
+            return false;
+    caller->after_call = false;
+    caller->pc_slot = slot;
+    if (!view_read(frame->view, slot, &caller->pc, sizeof caller->pc))
+        return false;
+    *frame = *caller;
+    return true;
+}
+
 bool frame_unwind(struct frame *frame)
 {
     const struct abi *abi = abi_of(frame);
@@ -193,6 +221,8 @@ bool frame_unwind(struct frame *frame)
 
     struct machine machine = {.frame = frame};
     const struct cfi_row *row = row_and_module(frame, &machine.module);
+    if (!row && is_in_sigreturn_code(frame))
+        return unwind_signal(frame, &caller);
     if (!(row ? unwind_by_cfi(&machine, row, &caller) : unwind_by_guess(frame, &caller)) ||
         !is_known(&caller, abi->return_address) || !is_known(&caller, abi->sp))
         return false;
