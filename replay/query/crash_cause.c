@@ -318,6 +318,23 @@ static void describe_signal(const struct inquest *inquest, bool is_fault)
         SAY(crash->cause, "sent by the kernel or another process");
 }
 
+/* A return through a register: the slot that matters is the one that it was loaded from. */
+static bool find_reloaded_slot(const struct inquest *inquest, vaddr *slot)
+{
+    struct step *step = inquest->step;
+    struct position at_return = step->when.position;
+    struct storage target = step->data_flow->decider(step_code(step), &step->registers);
+    bool reached;
+    if (step->role != ROLE_RETURN || target.in_memory || !target.size)
+        return true;
+    if (!step_back_to_writer(inquest->query, target, step, &reached, inquest->err))
+        return false;
+    struct derivation made = step->data_flow->derive(step_code(step), &step->registers, target);
+    if (reached && made.kind == DERIVED_COPY && made.inputs[0].in_memory)
+        *slot = made.inputs[0].address;
+    return return_to(inquest, at_return);
+}
+
 /* Where the pc is wild, the instruction to look at is the one that went there. */
 static bool back_from_wild_pc(const struct inquest *inquest)
 {
@@ -333,7 +350,8 @@ static bool back_from_wild_pc(const struct inquest *inquest)
     backtrace->frames.count = backtrace->depth = 0;
     crash->spot = spot_responsible(&step->frame, step->frame.pc);
     crash->stack_repaired = true;
-    return backtrace_extend(backtrace, step->frame, &crash->pool, inquest->err);
+    return backtrace_extend(backtrace, step->frame, &crash->pool, inquest->err) &&
+           find_reloaded_slot(inquest, &backtrace->damaged_slot);
 }
 
 static void note_instruction(const struct step *step, struct crash *crash)

@@ -94,6 +94,16 @@ bool crash_explain_overflow(const struct step *step, struct crash *crash, struct
                      "this function takes %lu bytes of stack", largest->bytes);
 }
 
+/* Where a call leaves the return address in a register, the callee stores it. */
+static bool saves_return_address(const struct step *step, struct storage slot)
+{
+    const struct arch *arch = step->frame.view->arch;
+    struct derivation made = step->data_flow->derive(step_code(step), &step->registers, slot);
+    return made.kind == DERIVED_COPY && !made.inputs[0].in_memory &&
+           made.inputs[0].address ==
+               register_by_dwarf_number(arch, arch->abi->return_address)->offset;
+}
+
 bool crash_repair_stack(struct query *query, struct step *step, struct crash *crash, vaddr *slot,
                         struct error *err)
 {
@@ -106,9 +116,12 @@ bool crash_repair_stack(struct query *query, struct step *step, struct crash *cr
             return false;
         if (!reached)
             break;
-        if (step->role == ROLE_CALL && step->frame.tid == crash->tid) {
+        struct frame caller = step->frame;
+        if (caller.tid == crash->tid &&
+            (step->role == ROLE_CALL ||
+             (saves_return_address(step, damaged) && frame_unwind(&caller)))) {
             crash->stack_repaired = true;
-            return backtrace_extend(backtrace, step->frame, &crash->pool, err);
+            return backtrace_extend(backtrace, caller, &crash->pool, err);
         }
     }
     /* No call made it: it is the bottom of a coroutine's stack, or the like. */

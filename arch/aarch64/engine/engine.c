@@ -71,9 +71,13 @@ static bool advance(struct emulator *emulator, const struct engine_request *requ
     if (!past_hook &&
         (hooks_break_at(&emulator->hooks, pc) || hooks_anchor_at(&emulator->hooks, pc))) {
         exit->reason = ENGINE_HOOK;
-    } else if (pc % A64_BYTES || !fetch(emulator, &word)) {
+    } else if (!fetch(emulator, &word)) {
+        /* If it is misaligned too, machines differ; SIGSEGV passes for either signal. */
         exit->reason = ENGINE_FAULT;
-        exit->signal = pc % A64_BYTES ? SIGBUS : SIGSEGV;
+        exit->signal = SIGSEGV;
+    } else if (pc % A64_BYTES) {
+        exit->reason = ENGINE_FAULT;
+        exit->signal = SIGBUS;
     } else if (!special_is(word)) {
         return run_machines(emulator, request, err);
     } else if (special_take(emulator, word, exit)) {
