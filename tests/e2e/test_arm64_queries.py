@@ -53,11 +53,12 @@ FLOW_STEPS = 2000
 class Queried(Guest):
     def runs(self):
         for level in LEVELS:
+            (self.folder / f"built{level}").mkdir(exist_ok=True)
             crashes = self.install("crashes", "-pthread", "-fno-stack-protector", level,
-                                   name=f"crashes{level}")
+                                   name=f"built{level}/crashes")
             for way, *_ in CRASHES:
                 yield f"{way}{level}", Run(f"{crashes} {way}")
-            probed = self.install("probed", level, "-pthread", name=f"probed{level}")
+            probed = self.install("probed", level, "-pthread", name=f"built{level}/probed")
             yield f"probed{level}", Run(probed)
         yield "changes", Run(self.install("changes", "-O0", "-pthread"), interval="5ms")
         yield "account", Run(self.install("account"), interval="5ms")
@@ -133,19 +134,14 @@ def test_flow_lists_what_the_cpu_steps_through(guest):
     pc = slice(32 * 16, 33 * 16)
     stepped = [int.from_bytes(bytes.fromhex(registers[pc]), "little")
                for registers in guest.text("stepped").split()]
-    recording = guest.recording("subject")
-    segment = flow_of(recording, "--limit", "1")[0]["position"].split(":")[0]
-    rows = flow_of(recording, "--to", f"{segment}:{FLOW_STEPS + 1}")
+    rows = flow_of(guest.recording("subject"), "--to", f"0:{FLOW_STEPS + 1}")
     assert addresses(rows)[1:] == stepped
     assert any(row["text"].startswith("fmadd d") for row in rows)
 
 
 def test_exports_count_every_instruction_and_call(probed):
     assert sum(folded(probed).values()) == probed.verify()["instructions"]
-    module = "/probed" + probed.path.stem.removeprefix("probed")
-    profile = export(probed, "callgrind")
-    profile.write_text(profile.read_text().replace(module, "/probed"))
-    calls = read_profile(profile, "/probed")[1]
+    calls = read_profile(export(probed, "callgrind"), "/probed")[1]
     assert sum(count for (_, called), count in calls.items() if called == "fibonacci") == len(
         logged(probed, "fibonacci"))
     assert "fibonacci" in export(probed, "svg").read_text()
@@ -158,7 +154,7 @@ def test_core_of_an_earlier_instant_equals_the_replay(guest, crashed):
     registers = "pc sp x0 x19 x30 cpsr fpcr tpidr v0.q.u".split()
     commands = [*(f"print/x ${name}" for name in registers), "print *first", "print sink"]
     values = gdb_values(
-        run("gdb-multiarch", *gdb_arguments(commands), guest.folder / "crashes-O0", "core").stdout)
+        run("gdb-multiarch", *gdb_arguments(commands), guest.folder / "built-O0/crashes", "core").stdout)
     assert len(values) == len(commands)
     assert values == gdb_values(recording.gdb(*commands, options=["--at", position]))
 
