@@ -63,7 +63,8 @@ struct stub_area {
         bool files_watched; /* the tracer must see whatever changes a file */
         bool skip_next;     /* the tracer wants to see the next call */
         bool break_known;   /* it can tell what brk does from the result alone */
-        uint8_t padding[4];
+        bool crowded;       /* it must see new memory at once, so that the kernel merges it */
+        uint8_t padding[3];
     } switches;
     uint64_t private_words[32]; /* the architecture's own */
     uint64_t timing_paid_until_ns;

@@ -30,7 +30,7 @@ struct stub_patch {
 struct stub_site {
     vaddr slot;
     vaddr resume;                 /* where the program goes on */
-    struct stub_patch patches[2]; /* to be made in this order; both are in one page */
+    struct stub_patch patches[2]; /* to be made in this order; both begin in one page */
     uint8_t code[STUB_SLOT_BYTES];
 };
 
@@ -46,8 +46,8 @@ struct span stub_code_image(void);
 void stub_code_prepare(struct stub_rules *rules);
 
 /* Plans the patch for the syscall instruction that ends at `resume`. `text` is what lies around it.
- * Its patches lie within one page, since the program can discard or unprotect any page alone. False
- * if there is no safe way. */
+ * Its patches cover all that the slot stands in for. They change bytes of one page only, since the
+ * program can discard or unprotect any page alone. False if there is no safe way. */
 MUST_CHECK bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number,
                                       vaddr slot, struct stub_site *out);
 

@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#define CROWDED_AREAS 8192
+
 static bool start_watching(struct address_space *space, struct tracee *thread, bool sandboxed,
                            struct error *err)
 {
@@ -263,4 +265,9 @@ bool address_space_find_code(const struct address_space *space, vaddr address, s
 bool address_space_knows_break(const struct address_space *space)
 {
     return space->program_break != 0;
+}
+
+bool address_space_is_crowded(const struct address_space *space)
+{
+    return space->watch.tracker == DIRTY_UFFD && space->areas > CROWDED_AREAS;
 }

@@ -71,6 +71,9 @@ MUST_CHECK bool address_space_after_syscall(struct address_space *space, pid_t t
 bool address_space_changed_by(uint64_t number);
 /* Until it does, address_space_after_syscall must follow a brk at once. */
 bool address_space_knows_break(const struct address_space *space);
+/* Memory that is used before it is watched never merges with its watched neighbours, and Linux
+ * allows only 65,530 areas. While this is true, address_space_after_syscall must follow at once. */
+bool address_space_is_crowded(const struct address_space *space);
 /* Whether the process maps a file that may well change. Calls that write to files or truncate them
  * must then reach address_space_after_syscall, and cannot stay in the stub. */
 bool address_space_watches_files(const struct address_space *space);

@@ -58,6 +58,7 @@ static bool set_switches(struct process *process, struct error *err)
         /* The first call stops, for the tracer to note the descriptors that were inherited. */
         .syscalls_off = !stub_takes_syscalls(process) || !process->descriptors_noted,
         .break_known = address_space_knows_break(process->space),
+        .crowded = address_space_is_crowded(process->space),
         .files_watched = address_space_watches_files(process->space),
         .skip_next = process->stub->switches.skip_next,
     };

@@ -73,8 +73,9 @@ static bool is_patched(const struct stub *stub, struct stub_text text, vaddr res
 {
     VEC_EACH (site, &stub->sites) {
         const struct stub_patch *patch = stub_site_door(site);
-        if (site->resume == resume && memcmp(text.bytes.data + (patch->address - text.address),
-                                             patch->bytes, patch->size) == 0)
+        if (site->resume == resume && patch->address >= text.address &&
+            memcmp(text.bytes.data + (patch->address - text.address), patch->bytes, patch->size) ==
+                0)
             return true;
     }
     return false;

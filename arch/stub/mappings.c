@@ -33,11 +33,14 @@ static bool is_elf_file(uint64_t descriptor)
 
 static bool admits_mmap(const uint64_t *args)
 {
-    if ((args[3] & MAP_FIXED) && !is_in_library(args[0], args[1]))
+    bool fixed = args[3] & MAP_FIXED;
+    if (fixed && !is_in_library(args[0], args[1]))
         return false;
     uint64_t kind = args[3] & ~(uint64_t)(MAP_FIXED | MAP_NORESERVE | MAP_STACK);
+    /* A program that asks for an address may count on a merger with the neighbour, for mremap. */
     if (kind == PRIVATE_MEMORY)
-        return !(args[2] & ~(uint64_t)(PROT_READ | PROT_WRITE));
+        return !(args[2] & ~(uint64_t)(PROT_READ | PROT_WRITE)) &&
+               (fixed || (!args[0] && !stub_area()->switches.crowded));
     return kind == PRIVATE_LIBRARY && stub_is_file((uint32_t)args[4]) && is_elf_file(args[4]);
 }
 
@@ -53,7 +56,7 @@ bool stub_admits_mapping(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]
     }
     if (number == SYS_mprotect)
         return !(args[2] & ~(uint64_t)PROT_READ) && is_in_library(args[0], args[1]);
-    return number != SYS_brk || area->switches.break_known;
+    return number != SYS_brk || (area->switches.break_known && !area->switches.crowded);
 }
 
 void stub_note_mapping(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT], int64_t result)

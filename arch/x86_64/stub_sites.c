@@ -144,7 +144,11 @@ bool stub_site_for_syscall(struct stub_text text, vaddr resume, uint64_t number,
          follows_argument(text.bytes, end - SYSCALL_BYTES, number))) {
         size_t move = end - SYSCALL_BYTES - SLOT_DISPLACED_BYTES;
         *out = site_with(data, text.bytes.data + move, slot);
-        out->patches[0] = jump(text.address + move, slot);
+        struct stub_patch *patch = &out->patches[0];
+        *patch = jump(text.address + move, slot);
+        /* The slot stands in for the syscall too, so the patch must go if that changes. */
+        memcpy(patch->bytes + patch->size, native_syscall_instruction().data, SYSCALL_BYTES);
+        patch->size += SYSCALL_BYTES;
         return true;
     }
     struct range padding = find_padding(text, end);

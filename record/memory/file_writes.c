@@ -116,6 +116,7 @@ static void process_written(struct address_space *actor, pid_t pid, struct range
         if (target != actor && !target->paused)
             pool_warn(actor->pool, "one process wrote into the memory of another while that was "
                                    "running; replay of that one may diverge there");
+        patches_overwritten(target, range);
         content_changed(target, (struct range){page_floor(range.start), page_ceil(range.end)},
                         target == actor ? TELL_NOW : TELL_LATER);
     }

@@ -244,4 +244,5 @@ void layout_sync(struct address_space *space, enum telling telling)
     const mapping_list *list = &space->mappings;
     if (list->count)
         layout_unmap(space, (struct range){at, list->items[list->count - 1].range.end}, telling);
+    space->areas = kernel.count;
 }

@@ -131,6 +131,7 @@ void layout_map(struct address_space *space, const struct mapping *mapping, enum
         return;
     clear(space, mapping->range);
     pool_check(space->pool, mapping_list_map(&space->mappings, mapping));
+    space->areas++;
     layout_watch(space, mapping);
     code_appeared(space, mapping, true);
 

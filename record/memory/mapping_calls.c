@@ -141,7 +141,8 @@ bool address_space_before_syscall(struct address_space *space, uint64_t number,
     if (number == SYS_madvise) {
         before_madvise(space, args);
     } else if (number == SYS_mprotect || number == SYS_pkey_mprotect) {
-        prepare(space, pages_at(args[0], args[1]), args[2] & PROT_WRITE);
+        prepare(space, pages_at(args[0], args[1]),
+                (args[2] & (PROT_WRITE | PROT_EXEC)) != PROT_EXEC);
     } else if (address_space_changed_by(number)) {
         prepare(space, affected_by(number, args), false);
         if (number == SYS_mremap)

@@ -105,12 +105,34 @@ void patches_revert(struct address_space *space, struct range range)
     }
 }
 
+void patches_overwritten(struct address_space *space, struct range range)
+{
+    struct range pages = {page_floor(range.start), page_ceil(range.end)};
+    for (size_t i = search(space, pages.start); starts_before(space, i, pages.end);) {
+        struct patch *patch = &space->patches.items[i];
+        struct range part = range_intersect(range, range_at(patch->address, patch->size));
+        if (range_size(part))
+            tracee_read_some(space->memory, part.start,
+                             patch->original + (part.start - patch->address), range_size(part));
+        /* A hidden one may lead to another in its page. */
+        if (patch->kind == PATCH_HIDDEN || (patch->kind == PATCH_TRAP && range_size(part)))
+            take_out(space, i);
+        else
+            i++;
+    }
+}
+
 void patches_drop(struct address_space *space, struct range range)
 {
     size_t first = search(space, range.start);
     size_t end = first;
-    while (starts_before(space, end, range.end))
-        end++;
+    for (; starts_before(space, end, range.end); end++) {
+        const struct patch *patch = &space->patches.items[end];
+        if (patch->address < range.start) {
+            UNUSED bool restored = tracee_write(space->memory, patch->address, patch->original,
+                                                range.start - patch->address);
+        }
+    }
     if (end > first)
         VEC_REMOVE(&space->patches, first, end - first);
 }

@@ -56,6 +56,7 @@ struct address_space {
     /* As the kernel has them, but for `object`: that is the id of any backing, plus IS_VIEW where
      * the mapping shows the backing's memory and no copy. layout_shown gives the recorded form. */
     mapping_list mappings;
+    size_t areas; /* the kernel's count at the last layout_sync, and one for each mapping since */
     VEC(struct holding) holdings;
     uint64_t program;    /* the id of the executable's backing, or 0 */
     vaddr program_break; /* 0 until a call has told it */
@@ -208,5 +209,7 @@ MUST_CHECK bool patches_plant(struct address_space *space, vaddr address);
 void patches_conceal(const struct address_space *space, vaddr address, uint8_t *bytes, size_t size);
 /* Puts the original bytes back, but for patches that are recorded. */
 void patches_revert(struct address_space *space, struct range range);
-/* Their memory is gone. */
+/* The program has forced a write to `range`, whatever its protection. What it wrote stays. */
+void patches_overwritten(struct address_space *space, struct range range);
+/* Their memory is gone. One that begins in the page before is taken back there. */
 void patches_drop(struct address_space *space, struct range range);

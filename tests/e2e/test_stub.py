@@ -31,6 +31,19 @@ def test_sites_across_the_border_of_a_page_make_no_stop_either(build, record, st
     assert max(stops) < 100 if stub == "on" else min(stops) >= 1000
 
 
+@pytest.mark.parametrize("way", ["unprotect", "replace", "forbid", "force"])
+def test_a_program_that_changes_a_patched_site_runs_its_new_code(build, record, way):
+    program = build("stub_rewrites", "-O1")
+    recording = record(program, way)
+    assert recording.stdout == run(program, way).stdout
+    recording.verify()
+
+
+def test_new_memory_merges_with_its_neighbours_as_it_does_alone(build, record):
+    run(stub_calls(build), "merging")
+    record(stub_calls(build), "merging").verify()
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("mode", MODES)
 def test_program_behaves_as_it_does_alone_and_replays(build, record, tmp_path, mode):

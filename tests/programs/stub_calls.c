@@ -8,6 +8,7 @@
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -309,6 +310,38 @@ static void heap(void)
     }
 }
 
+static int count_areas(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (int byte; (byte = getc(maps)) != EOF;)
+        count += byte == '\n';
+    fclose(maps);
+    return count;
+}
+
+/* The kernel merges neighbours. mremap needs that, and so does the limit on their number. */
+static void merging(void)
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    const size_t page = PAGE;
+    char *room = map_memory(4 * page);
+    munmap(room, 4 * page);
+    for (size_t i = 1; i <= 2; i++) {
+        assert(mmap(room + i * page, page, PROT_READ | PROT_WRITE, flags, -1, 0) ==
+               room + i * page);
+        room[i * page] = 1;
+        sched_yield(); /* a stop */
+    }
+    assert(mremap(room + page, 2 * page, 64 * page, MREMAP_MAYMOVE) != MAP_FAILED);
+
+    for (int i = 0; i < 10000; i++) {
+        *(char *)map_memory(page) = *(char *)sbrk(page) = 1;
+        sched_yield();
+    }
+    assert(count_areas() < 9000);
+}
+
 /* As the dynamic linker does it, but each descriptor is at once reused for another file. */
 static void libraries(void)
 {
@@ -379,6 +412,7 @@ int main(int argc, char **argv)
         {"mapped_file", mapped_file},
         {"allocation_stops", allocation_stops},
         {"heap", heap},
+        {"merging", merging},
         {"libraries", libraries},
         {"flood", flood},
         {"stops_so_far", stops_so_far},
