@@ -14,19 +14,42 @@ static struct range whole_pages(struct range range)
     return (struct range){page_floor(range.start), page_ceil(range.end)};
 }
 
-/* What was added to the binary's own addresses when `code` was mapped. */
+static bool is_code(Elf64_Phdr segment)
+{
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_X);
+}
+
+/* What was added to the binary's own addresses when `code` was mapped. False unless it has the
+ * start of a segment: programs such as node map a piece of their code a second time. */
 static bool find_bias(const struct elf_image *image, const struct mapping *code, vaddr *bias)
 {
     for (size_t i = 0; i < image->header.e_phnum; i++) {
         Elf64_Phdr segment = elf_image_segment(image, i);
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-            range_overlaps(range_at(segment.p_offset, segment.p_filesz),
-                           range_at(code->offset, range_size(code->range)))) {
+        if (is_code(segment) &&
+            range_contains(range_at(code->offset, range_size(code->range)), segment.p_offset)) {
             *bias = code->range.start - code->offset + segment.p_offset - segment.p_vaddr;
             return true;
         }
     }
     return false;
+}
+
+/* Maps what lies inside `limit` of a segment that begins at `address`. */
+static bool add_segment(struct layout *layout, const struct code_file *file, Elf64_Phdr segment,
+                        vaddr address, struct range limit)
+{
+    struct range range = whole_pages(range_at(address, segment.p_filesz));
+    struct mapping mapping = {
+        .range = range_intersect(range, limit),
+        .access = MAPPING_READ | (segment.p_flags & PF_W ? MAPPING_WRITE : 0) |
+                  (segment.p_flags & PF_X ? MAPPING_EXECUTE : 0),
+        .file = file->stored,
+        .name = file->path,
+    };
+    mapping.offset = page_floor(segment.p_offset) + (mapping.range.start - range.start);
+    bool sound = range_size(mapping.range) && segment.p_offset < file->bytes.size &&
+                 (address - segment.p_offset) % PAGE_BYTES == 0;
+    return segment.p_type != PT_LOAD || !sound || mapping_list_map(&layout->mappings, &mapping);
 }
 
 /* perf reports only code. The other segments lie at fixed distances from it, and debuggers need
@@ -36,17 +59,25 @@ static bool add_segments(struct layout *layout, const struct elf_image *image,
 {
     for (size_t i = 0; i < image->header.e_phnum; i++) {
         Elf64_Phdr segment = elf_image_segment(image, i);
-        struct mapping mapping = {
-            .range = whole_pages(range_at(bias + segment.p_vaddr, segment.p_filesz)),
-            .access = MAPPING_READ | (segment.p_flags & PF_W ? MAPPING_WRITE : 0) |
-                      (segment.p_flags & PF_X ? MAPPING_EXECUTE : 0),
-            .file = file->stored,
-            .offset = page_floor(segment.p_offset),
-            .name = file->path,
-        };
-        bool sound = range_size(mapping.range) && segment.p_offset < file->bytes.size &&
-                     (bias + segment.p_vaddr - segment.p_offset) % PAGE_BYTES == 0;
-        if (segment.p_type == PT_LOAD && sound && !mapping_list_map(&layout->mappings, &mapping))
+        if (!add_segment(layout, file, segment, bias + segment.p_vaddr,
+                         (struct range){0, UINT64_MAX}))
+            return false;
+    }
+    return true;
+}
+
+/* The code exactly where the decoder saw it, whatever was inferred about that place. */
+static bool add_reported_code(struct layout *layout, const struct mapping *code,
+                              const struct code_file *file)
+{
+    struct elf_image image;
+    if (file->is_dump || !elf_image_init(&image, file->bytes))
+        return true;
+    for (size_t i = 0; i < image.header.e_phnum; i++) {
+        Elf64_Phdr segment = elf_image_segment(&image, i);
+        if (is_code(segment) &&
+            !add_segment(layout, file, segment, code->range.start - code->offset + segment.p_offset,
+                         whole_pages(code->range)))
             return false;
     }
     return true;
@@ -122,6 +153,9 @@ bool layout_set_era(struct layout *layout, const struct traced_process *process,
                 return false;
         }
     }
+    VEC_EACH (code, &era->mappings)
+        if (!add_reported_code(layout, code, code_files_of(files, code)))
+            return error_no_memory(err);
     layout->image.argv = buffer_span(&layout->argv);
     layout->image.auxv = buffer_span(&layout->auxv);
     return !(layout->argv.failed || layout->auxv.failed) || error_no_memory(err);

@@ -117,6 +117,21 @@ def test_code_that_lands_in_the_hole_of_a_binary_needs_no_time_stamps(stepped):
     assert PLUGIN in addresses(flow_of(imported(perf.write())))
 
 
+def test_a_piece_of_a_binary_that_is_mapped_again_brings_nothing_else_with_it():
+    Path("hello").write_bytes(elf(X86_64, 0x401000, HELLO))
+    Path("other").write_bytes(elf(X86_64, 0x301000, b"\xcc" * 0x3000))
+    perf = PerfData(PT_BRANCHES)
+    perf.pt_info()
+    perf.mmap(9, 0x401000, 4096, 4096, Path("hello").resolve())
+    perf.mmap(9, 0x300000, 0x4000, 0, Path("other").resolve())
+    perf.mmap(9, 0x402000, 4096, 0x2000, Path("other").resolve())
+    perf.aux(shared("traces/pt-hello/pt.bin").read_bytes(), 9)
+    recording = imported(perf.write())
+    assert [row["text"][:3] for row in flow_of(recording)][:5] == ["mov"] * 4 + ["sys"]
+    assert gdb_values(recording.gdb("print/x *(char *)0x402000", "print/x *(char *)0x403000")) == [
+        "0xcc", "<unavailable>"]
+
+
 def test_the_pipe_form_is_read_from_standard_input(stepped):
     result = yore("import", "-", "-o", "run", input=stepped.perf().piped(), text=False)
     assert f"{len(stepped.steps):,} instructions with 0 gaps".encode() in result.stdout
