@@ -75,9 +75,9 @@ static bool import_into(const char *path, const struct invocation *call, struct 
     if (imported && call->json)
         print_json(path, &source, &totals);
     else if (imported)
-        output_line("imported %s instructions with %s gap%s into %s",
-                    text_count(totals.instructions).text, text_count(totals.gaps).text,
-                    totals.gaps == 1 ? "" : "s", path);
+        output_line("imported %s instruction%s with %s gap%s into %s",
+                    text_count(totals.instructions).text, totals.instructions == 1 ? "" : "s",
+                    text_count(totals.gaps).text, totals.gaps == 1 ? "" : "s", path);
     return imported;
 }
 

@@ -70,7 +70,9 @@ static void print_heading(const struct recording *recording)
     output_line("recording  %s (format %u, %s)", recording_path(recording), info->format,
                 arch_by_id(info->arch)->name);
     output_line("started    %s", summary_started(info).text);
-    output_line("duration   %s%s", text_duration(summary_duration_ns(info)).text,
+    uint64_t duration_ns = summary_duration_ns(info);
+    output_line("duration   %s%s",
+                info->trace_only && !duration_ns ? "unknown" : text_duration(duration_ns).text,
                 info->truncated ? ", truncated" : "");
     if (info->dropped_ns)
         output_line("dropped    the first %s", text_duration(info->dropped_ns).text);

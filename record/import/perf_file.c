@@ -362,7 +362,8 @@ bool perf_file_read(struct perf_file *file, struct span bytes, struct error *err
     if (!memcmp(magic, "2ELIFREP", sizeof magic))
         return error_set(err, "it comes from a big-endian machine, which yore does not support");
     if (memcmp(magic, "PERFILE2", sizeof magic) != 0)
-        return error_set(err, "it is neither a perf.data file nor a CoreSight snapshot folder");
+        return error_set(err, "it is neither a perf.data file nor a CoreSight snapshot folder; "
+                              "bare packets will not do, because they do not say which code ran");
     bool piped = cursor_u64(&header) == PIPE_HEADER_BYTES;
     if (piped ? !read_records(file, rest_of(header), false, err)
               : !read_file_form(file, header, bytes, err))
