@@ -90,7 +90,7 @@ static const struct facility {
     {native_hiding_facility, OPTIONAL, probe_feature_hiding,
      "hides the instructions that cannot be replayed from all code"},
     {"hardware trace", OPTIONAL, probe_trace_unit,
-     "Intel PT measures times and checks the replayed path"},
+     "measures times and checks the replayed path"},
     {"gdb", OPTIONAL, probe_gdb, "'yore replay' starts it"},
 };
 

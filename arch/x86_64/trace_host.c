@@ -13,6 +13,7 @@ void trace_host_identify(struct trace_format *format)
     unsigned version;
     unsigned vendor;
     unsigned unused;
+    format->protocol = TRACE_PT;
     if (!__get_cpuid(0, &unused, &vendor, &unused, &unused) || vendor != signature_INTEL_ebx ||
         !__get_cpuid(1, &version, &unused, &unused, &unused))
         return;

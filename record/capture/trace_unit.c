@@ -227,10 +227,10 @@ bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd, struct e
 
 bool trace_unit_find(const char *wanted, struct trace_unit *out, struct error *why_not)
 {
-    if (!strcmp(wanted, "auto") && read_attribute(ETM_DEVICE, "", "type").text[0])
-        return error_set(why_not, "CoreSight is captured only with `--trace etm`");
+    struct trace_format host = {0};
+    trace_host_identify(&host);
+    bool pt = strcmp(wanted, "auto") == 0 ? host.protocol == TRACE_PT : strcmp(wanted, "pt") == 0;
     SCOPED(fd_close) int fd = -1;
-    return (strcmp(wanted, "etm") == 0 ? configure_etm(out, why_not)
-                                       : configure_pt(out, why_not)) &&
+    return (pt ? configure_pt(out, why_not) : configure_etm(out, why_not)) &&
            trace_unit_open(out, 0, &fd, why_not);
 }

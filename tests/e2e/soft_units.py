@@ -3,19 +3,16 @@
 import dataclasses
 import fcntl
 import os
-import re
 import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 import harness
-from harness import PROGRAMS, ROOT, Recording, build, require, run
+from guest import KERNELS, Guest
+from harness import PROGRAMS, Recording, build, run
 from trace_files import build_with_encoder, symbols_of
 
-GUEST = "arm64-6.12"
 LIBRARY_FLAGS = ("-shared", "-fPIC", "-U_FORTIFY_SOURCE")
 ONE_SEGMENT = ("--interval", "100s")
 
@@ -43,12 +40,11 @@ class Scenario:
     options: tuple = ()
     settings: dict = dataclasses.field(default_factory=dict)
     other_variant: bool = False
-    stub: str = "on"
 
 
 SCENARIOS = {
     "counted": Scenario(settings={"count": "spin_lap"}),
-    "counted-stub-off": Scenario(settings={"count": "spin_lap"}, other_variant=True, stub="off"),
+    "counted-other": Scenario(settings={"count": "spin_lap"}, other_variant=True),
     "small-ring": Scenario(options=("--interval", "20ms"), settings={"ring": 4096},
                            other_variant=True),
     "one-segment": Scenario(options=ONE_SEGMENT, settings={"ring": 4096}, other_variant=True),
@@ -92,61 +88,54 @@ class Unit:
     def address(self, name):
         return symbols_of(self.program())[name]
 
-    def script(self, name, environment):
-        scenario = SCENARIOS[name]
-        folder = self.folder / name
-        folder.mkdir()
+    def command(self, scenario, folder, environment):
         shutil.copy(self.program(scenario.source), folder)
         settings = {key: self.address(value) if isinstance(value, str) else value
                     for key, value in scenario.settings.items()}
         if scenario.other_variant:
             settings["variant"] = self.other_variant
-        assignments = {**environment(folder, **settings), "YORE_STUB": scenario.stub}
+        assignments = {**environment(folder, **settings), "YORE_STUB": os.environ["YORE_STUB"]}
         command = ["env", *(f"{key}={value}" for key, value in assignments.items()), self.yore,
                    "record", "-o", "run", *scenario.options, f"./{scenario.source}"]
-        return f"cd {name}; {shlex.join(command)} >out 2>err; echo $? >status"
+        return f"{shlex.join(command)} >out 2>err; echo $? >exit"
 
     def recording(self, name):
-        self.folder = harness.scratch() / f"soft-{self.name}"
-        self.folder.mkdir(exist_ok=True)
-        with open(f"{self.folder}.lock", "w") as lock:
+        folder = harness.scratch() / f"soft-{self.name}" / f"{name}-{os.environ['YORE_STUB']}"
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(f"{folder}.making", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (self.folder / name).exists():
-                self.make(name)
-        status, out, err = ((self.folder / name / file).read_text()
-                            for file in ("status", "out", "err"))
+            if not (folder / "exit").exists():
+                self.make(SCENARIOS[name], folder)
+        status, out, err = ((folder / file).read_text() for file in ("exit", "out", "err"))
         assert status == "0\n", err
-        return Recording(self.folder / name / "run", subprocess.CompletedProcess([], 0, out, err))
+        return Recording(folder / "run", subprocess.CompletedProcess([], 0, out, err))
 
 
 class IntelPt(Unit):
     name, compiler, other_variant, yore = "pt", "gcc", "atom", str(harness.YORE)
 
-    def make(self, name):
-        run("sh", "-c", self.script(name, soft_pt), cwd=self.folder)
+    def make(self, scenario, folder):
+        run("sh", "-c", self.command(scenario, folder, soft_pt), cwd=folder)
 
 
-class CoreSight(Unit):
+class CoreSight(Unit, Guest):
+    """Each scenario has a boot of its own, since a test run seldom wants them all."""
+
     name, compiler, other_variant, yore = "etm", "aarch64-linux-gnu-gcc", "trbe", "yore"
 
     def __init__(self):
-        if GUEST not in os.environ.get("YORE_TEST_GUESTS", "").split():
-            pytest.skip(f"single steps in a guest take minutes; put {GUEST} in YORE_TEST_GUESTS")
-        require("apt-get", "cpio", "qemu-system-aarch64")
+        super().__init__(next((name for name in KERNELS if "arm64" in name), None))
 
     def environment(self, folder, **settings):
         sinks = {"sinks/trbe0": "0x1234"} if "variant" in settings else {"sinks/tmc_etr0": "0x5678"}
         write_sysfs(folder / "sysfs/cs_etm", {**ETM_SYSFS, **sinks})
-        return variables("../soft_unit", "sysfs", settings)
+        library = self.install("trace/soft_unit", "-O2", PROGRAMS / "trace/soft_arm.c",
+                               *LIBRARY_FLAGS)
+        return variables(library, "sysfs", settings)
 
-    def make(self, name):
-        shutil.copy(build("trace/soft_unit", "-O2", PROGRAMS / "trace/soft_arm.c", *LIBRARY_FLAGS,
-                          compiler=self.compiler), self.folder)
-        cache = os.environ.get("YORE_GUEST_CACHE", str(harness.scratch() / "guest-cache"))
-        result = run(ROOT / "scripts/guest", GUEST, self.folder, "sh", "-c",
-                     self.script(name, self.environment), status=None, timeout=3600,
-                     env={"YORE_GUEST_CACHE": cache, "YORE_GUEST_TIMEOUT": "3000"})
-        if re.search("cannot (fetch|download)", result.stderr):
-            shutil.rmtree(self.folder / name)
-            pytest.skip("Debian's packages cannot be downloaded here")
-        assert result.returncode == 0, result.stderr[-4000:]
+    def script(self):
+        return [self.command(self.scenario, self.folder, self.environment)]
+
+    def make(self, scenario, folder):
+        self.scenario, self.folder = scenario, folder
+        self.boot()

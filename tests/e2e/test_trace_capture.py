@@ -41,7 +41,7 @@ def assert_total_is_exact(recording):
     assert gdb_values(shown) == ["500500"] and recording.stdout == "500500\n"
 
 
-@pytest.mark.parametrize("scenario", ["counted", "counted-stub-off"])
+@pytest.mark.parametrize("scenario", ["counted", "counted-other"])
 def test_threads_a_signal_and_a_spin_wait_verify_with_the_true_lap_count(unit, scenario):
     recording = unit.recording(scenario)
     assert recording.info()["trace"] == unit.name
@@ -70,6 +70,7 @@ def test_forks_execs_and_code_written_at_run_time_verify(unit):
     assert recording.verify()["trace_gaps"] == 0
 
 
+@pytest.mark.stub("on")
 @pytest.mark.parametrize("scenario", ["stubbed", "stubbed-other"])
 def test_the_branches_of_the_stub_are_passed_over_wherever_a_signal_finds_it(scenario):
     recording = IntelPt().recording(scenario)
@@ -77,6 +78,7 @@ def test_the_branches_of_the_stub_are_passed_over_wherever_a_signal_finds_it(sce
     assert recording.verify()["trace_gaps"] == 0
 
 
+@pytest.mark.stub("on")
 def test_what_lazy_binding_leaves_on_the_stack_is_exact_under_a_trace():
     program = build("lazy_binding", "-O1", "-Wl,-z,lazy")
     recording = record(program, env=soft_pt(variant="atom"))

@@ -166,6 +166,7 @@ uint64_t trace_host_ticks(void)
 }
 
 /* CoreSight describes itself through sysfs. */
-void trace_host_identify(UNUSED struct trace_format *format)
+void trace_host_identify(struct trace_format *format)
 {
+    format->protocol = TRACE_ETM4;
 }

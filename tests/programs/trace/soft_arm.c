@@ -22,6 +22,8 @@
 #define EXCEPTION_CALL 2
 #define EXCEPTION_IRQ 14
 #define KERNEL_VECTOR 0xffff000008082400
+#define STORE_EXCLUSIVE_MASK 0x3fe00000
+#define STORE_EXCLUSIVE 0x08000000
 #define SVC 0xd4000001
 
 struct soft_cpu {
@@ -206,8 +208,24 @@ struct soft_step soft_cpu_fetch(struct soft_cpu *cpu, struct soft_place place)
     return (struct soft_step){cpu->address, cpu->address + 4, cpu->word == SVC, false};
 }
 
-void soft_cpu_hide_step(__attribute__((unused)) struct soft_cpu *cpu)
+/* An exclusive store always fails after a step, so it is made here. No other thread runs. */
+void soft_cpu_hide_step(struct soft_cpu *cpu)
 {
+    uint32_t word = cpu->word;
+    if ((word & STORE_EXCLUSIVE_MASK) != STORE_EXCLUSIVE)
+        return;
+    struct user_regs_struct registers;
+    struct iovec all = {&registers, sizeof registers};
+    real_ptrace(PTRACE_GETREGSET, cpu->tid, (void *)NT_PRSTATUS, &all);
+    unsigned source = word & 31;
+    unsigned base = word >> 5 & 31;
+    uint64_t value = source == 31 ? 0 : registers.regs[source];
+    uint64_t address = base == 31 ? registers.sp : registers.regs[base];
+    long pair = real_ptrace(PTRACE_PEEKDATA, cpu->tid, (void *)(address & ~7ul), NULL);
+    memcpy((char *)&pair + address % 8, &value, 1u << (word >> 30));
+    real_ptrace(PTRACE_POKEDATA, cpu->tid, (void *)(address & ~7ul), (void *)pair);
+    registers.regs[word >> 16 & 31] = 0;
+    real_ptrace(PTRACE_SETREGSET, cpu->tid, (void *)NT_PRSTATUS, &all);
 }
 
 void soft_cpu_enter(struct soft_cpu *cpu, uint64_t address)
