@@ -28,6 +28,8 @@ enum {
 #define CONFIG_EXPLICIT (UINT64_C(1) << 0) /* without it, branches are traced by default */
 #define CONFIG_BRANCH (UINT64_C(1) << 13)
 #define CONFIG_NO_TNT (UINT64_C(1) << 55)
+#define PADDING_BYTES 7
+#define EVIDENCE_BYTES 64
 
 static struct trace_format format_of(const struct perf_file *file, const uint64_t *info,
                                      uint64_t config)
@@ -95,17 +97,43 @@ static uint64_t loss_from(struct losses *losses, uint64_t offset)
     return UINT64_MAX;
 }
 
+static size_t size_without_padding(const struct perf_aux_data *data)
+{
+    return data->bytes.size - min_u64(data->bytes.size, PADDING_BYTES);
+}
+
 /*
- * perf pads what it saves, and in snapshot mode saves some bytes twice. Either way the next
- * entry's offset says where this one ends.
+ * How many of an entry's first bytes the entry before has too. In snapshot mode an entry can be
+ * the whole ring, and its offset tells only where in the ring it begins. The content must tell
+ * whether the ring has been overwritten since.
  */
-static struct span own_bytes(const struct perf_buffer *buffer, size_t index)
+static size_t repeated_bytes(const struct perf_buffer *buffer, size_t index)
+{
+    if (!index || index >= buffer->count)
+        return 0;
+    const struct perf_aux_data *data = &buffer->data[index];
+    const struct perf_aux_data *before = data - 1;
+    size_t ring = data->bytes.size;
+    size_t size = size_without_padding(before);
+    if (data->offset - before->offset - size <= PADDING_BYTES || data->offset >= ring)
+        return 0;
+    size_t repeated = (before->offset + size - data->offset) % ring;
+    size_t shared = min_u64(repeated, size);
+    bool same = shared >= EVIDENCE_BYTES &&
+                !memcmp(before->bytes.data + size - shared, data->bytes.data + repeated - shared,
+                        shared);
+    return same ? repeated : 0;
+}
+
+/* perf pads what it saves, so only the next entry can tell where this one ends. */
+static size_t own_size(const struct perf_buffer *buffer, size_t index)
 {
     const struct perf_aux_data *data = &buffer->data[index];
-    struct span bytes = data->bytes;
-    if (index + 1 < buffer->count && data[1].offset > data->offset)
-        bytes.size = min_u64(bytes.size, data[1].offset - data->offset);
-    return bytes;
+    if (repeated_bytes(buffer, index + 1))
+        return size_without_padding(data);
+    uint64_t distance = index + 1 < buffer->count ? data[1].offset - data->offset : UINT64_MAX;
+    return distance < size_without_padding(data) ? data->bytes.size
+                                                 : min_u64(distance, data->bytes.size);
 }
 
 static bool add_pieces(struct perf_file *file, const struct perf_buffer *buffer,
@@ -115,8 +143,13 @@ static bool add_pieces(struct perf_file *file, const struct perf_buffer *buffer,
     struct losses losses = {file, buffer, 0};
     uint64_t expected = UINT64_MAX;
     for (size_t i = 0; i < buffer->count; i++) {
-        struct span bytes = own_bytes(buffer, i);
-        for (uint64_t at = buffer->data[i].offset; bytes.size;) {
+        const struct perf_aux_data *data = &buffer->data[i];
+        size_t size = own_size(buffer, i);
+        size_t repeated = min_u64(repeated_bytes(buffer, i), size);
+        struct span bytes = {data->bytes.data + repeated, size - repeated};
+        if (repeated)
+            expected = data->offset + repeated;
+        for (uint64_t at = data->offset + repeated; bytes.size;) {
             if (at != expected &&
                 !trace_source_begin_piece(file->source, stream, format, GAP_LOST, err))
                 return false;

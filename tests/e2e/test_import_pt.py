@@ -242,6 +242,22 @@ def test_lost_data_is_a_gap_between_true_stretches(stepped):
     assert is_made_of_stretches(rows, stepped.steps) and addresses(rows)[-1] == stepped.steps[-1]
 
 
+@pytest.mark.parametrize("heads, gaps", [
+    ((1001, 2103, 3500), 0), ((1500, 2500, 2500, 3500), 0), ((2100, 4400), 1), ((2000, 4100), 1),
+], ids=["overlapping", "twice-the-same", "overwritten", "overwritten-and-behind"])
+def test_snapshots_of_a_ring_are_joined_only_where_they_overlap(stepped, heads, gaps):
+    """`perf record -S` saves the whole ring, with the place of its head as the offset."""
+    ring, perf = 2048, stepped.perf(b"")
+    heads = [*heads[:-1], stepped.packets.index(PSB, heads[-1])]
+    for head in heads:
+        perf.aux(stepped.packets[max(head - ring, 0):head], stepped.pid,
+                 offset=head % ring if head > ring else 0)
+    rows = flow_of(imported(perf.write()))
+    assert len(rows) - len(addresses(rows)) == gaps and is_made_of_stretches(rows, stepped.steps)
+    whole = addresses(flow_of(imported(stepped.perf(stepped.packets[:heads[-1]]).write())))
+    assert addresses(rows)[-500:] == whole[-500:] and (gaps or addresses(rows) == whole)
+
+
 def test_a_missing_binary_is_named_and_costs_little_beyond_its_own_instructions(stepped):
     one = str(stepped.folder / "one")
     recording = imported(stepped.perf(rename={one: "/nowhere/one.so"}).write())
