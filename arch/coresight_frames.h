@@ -9,6 +9,8 @@
 #define CORESIGHT_FRAME_BYTES 16
 #define CORESIGHT_ID_COUNT 0x80
 #define CORESIGHT_EVERY_ID 0xff
+/* A flag of perf's AUX records: the packets are of one unit, and in no frames. */
+#define CORESIGHT_AUX_UNFORMATTED 0x100
 
 static inline bool coresight_id_is_valid(uint64_t id)
 {

@@ -2,17 +2,18 @@
 
 #include "model/scope.h"
 
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #define RECORD_PAGES 8
 /* The rings count as locked memory, of which an ordinary user has some megabytes for all threads.
  */
 #define PACKET_BYTES_WANTED ((size_t)4 << 20)
 #define PACKET_BYTES_LEAST ((size_t)getpagesize())
-#define AUX_FLAG_UNFORMATTED 0x100
 
 struct aux_record {
     struct perf_event_header header;
@@ -20,6 +21,30 @@ struct aux_record {
     uint64_t size;
     uint64_t flags;
 };
+
+static bool open_event(const struct trace_unit *unit, pid_t tid, int *fd, struct error *err)
+{
+    struct perf_event_attr attr = {
+        .type = unit->event_type,
+        .size = sizeof attr,
+        .config = unit->config,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+    *fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (*fd >= 0)
+        return true;
+    if (errno == EACCES || errno == EPERM)
+        return error_set(
+            err,
+            "the kernel forbids this user %s; run `sudo sysctl kernel.perf_event_paranoid=2`, "
+            "and in a container allow perf_event_open",
+            unit->title);
+    if (errno == EBUSY)
+        return error_set(err, "%s is in use; stop the other tracer", unit->title);
+    return error_from_errno(err, "cannot start %s", unit->title);
+}
 
 static void *map_ring(int fd, size_t offset, size_t size)
 {
@@ -48,12 +73,15 @@ bool aux_ring_open(struct aux_ring *ring, const struct trace_unit *unit, pid_t t
     *ring = (struct aux_ring){.fd = -1,
                               .coresight = unit->format.protocol != TRACE_PT,
                               .splitter.wanted = CORESIGHT_EVERY_ID};
-    if (!trace_unit_open(unit, tid, &ring->fd, err))
+    if (!open_event(unit, tid, &ring->fd, err))
         return false;
     if (map_rings(ring) && aux_ring_enable(ring, true))
         return true;
-    error_format_errno(
-        err, "cannot map a trace buffer (raise `ulimit -l` or kernel.perf_event_mlock_kb)");
+    /* The CoreSight driver looks for a path to a sink only now. */
+    error_format_errno(err, "cannot map a trace buffer (%s)",
+                       ring->coresight && errno == ENOMEM
+                           ? "no CPU has a sink; load the coresight-tmc or coresight-trbe driver"
+                           : "raise `ulimit -l` or kernel.perf_event_mlock_kb");
     aux_ring_close(ring);
     return false;
 }
@@ -94,7 +122,7 @@ static bool take_coresight(struct aux_ring *ring, const struct aux_record *recor
         size_t offset = (record->offset + done) % ring->packets_size;
         struct span piece = {ring->packets + offset,
                              min_u64(record->size - done, ring->packets_size - offset)};
-        if (record->flags & AUX_FLAG_UNFORMATTED)
+        if (record->flags & CORESIGHT_AUX_UNFORMATTED)
             buffer_put(out, piece.data, piece.size);
         else
             coresight_split(&ring->splitter, piece, out);

@@ -2,13 +2,11 @@
 
 #include "arch/trace_host.h"
 #include "model/scope.h"
+#include "record/capture/aux_ring.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #define DEVICES "/sys/bus/event_source/devices"
 #define PT_DEVICE "intel_pt"
@@ -201,36 +199,12 @@ static bool configure_etm(struct trace_unit *unit, struct error *why_not)
     return choose_etm_format(unit, why_not) && trace_decoder_load(unit->format.protocol, why_not);
 }
 
-bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd, struct error *err)
-{
-    struct perf_event_attr attr = {
-        .type = unit->event_type,
-        .size = sizeof attr,
-        .config = unit->config,
-        .disabled = true,
-        .exclude_kernel = true,
-        .exclude_hv = true,
-    };
-    *fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    if (*fd >= 0)
-        return true;
-    if (errno == EACCES || errno == EPERM)
-        return error_set(
-            err,
-            "the kernel forbids this user %s; run `sudo sysctl kernel.perf_event_paranoid=2`, "
-            "and in a container allow perf_event_open",
-            unit->title);
-    if (errno == EBUSY)
-        return error_set(err, "%s is in use; stop the other tracer", unit->title);
-    return error_from_errno(err, "cannot start %s", unit->title);
-}
-
 bool trace_unit_find(const char *wanted, struct trace_unit *out, struct error *why_not)
 {
     struct trace_format host = {0};
     trace_host_identify(&host);
     bool pt = strcmp(wanted, "auto") == 0 ? host.protocol == TRACE_PT : strcmp(wanted, "pt") == 0;
-    SCOPED(fd_close) int fd = -1;
+    SCOPED(aux_ring_close) struct aux_ring trial = {.fd = -1};
     return (pt ? configure_pt(out, why_not) : configure_etm(out, why_not)) &&
-           trace_unit_open(out, 0, &fd, why_not);
+           aux_ring_open(&trial, out, 0, why_not);
 }

@@ -22,7 +22,3 @@ struct trace_unit {
 /* `wanted` is "auto", "pt" or "etm". Tries the unit on this thread. On false, *why_not says what
  * is lacking and how to get it. */
 MUST_CHECK bool trace_unit_find(const char *wanted, struct trace_unit *out, struct error *why_not);
-
-/* A disabled event that traces one thread's user code. The caller closes *fd. */
-MUST_CHECK bool trace_unit_open(const struct trace_unit *unit, pid_t tid, int *fd,
-                                struct error *err);

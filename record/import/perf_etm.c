@@ -7,7 +7,6 @@
 #define MAGIC_ETE UINT64_C(0x5050505050505050)
 #define HEADER_VERSION_LATEST 2
 #define VERSION_0_WORDS 7
-#define AUX_FLAG_UNFORMATTED 0x100
 
 /* What PERF_RECORD_AUXTRACE_INFO says of each CPU. */
 enum {
@@ -157,7 +156,7 @@ static bool add_piece(struct etm_import *import, const struct unit *unit, struct
                                   after_loss ? GAP_LOST : GAP_UNKNOWN, err))
         return false;
     stream->ends_in_loss = lost;
-    if (flags & AUX_FLAG_UNFORMATTED)
+    if (flags & CORESIGHT_AUX_UNFORMATTED)
         return trace_source_append(source, stream, bytes, err);
     struct coresight_splitter splitter = {.wanted = (uint8_t)unit->format.etm.traceidr};
     return trace_source_append_frames(source, stream, &splitter, bytes, err);
@@ -179,7 +178,7 @@ static const struct unit *unit_of_id(const struct etm_import *import, uint32_t i
 static bool add_stretch(struct etm_import *import, struct span bytes, int32_t cpu, uint64_t flags,
                         struct error *err)
 {
-    if (flags & AUX_FLAG_UNFORMATTED) {
+    if (flags & CORESIGHT_AUX_UNFORMATTED) {
         const struct unit *unit = unit_of_cpu(import, cpu);
         return add_piece(import, unit ? unit : import->units.items, bytes, flags, err);
     }

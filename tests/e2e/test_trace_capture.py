@@ -137,11 +137,14 @@ def test_a_thread_that_cannot_be_traced_is_recorded_all_the_same():
     assert totals["trace_gaps"] > 0 and totals["traced_branches"] > 0
 
 
-def test_a_forbidden_unit_is_explained_when_asked_for_and_passed_over_otherwise():
-    env = soft_pt(refuse=errno.EACCES)
+@pytest.mark.parametrize("fault, advice", [({"refuse": errno.EACCES}, "perf_event_paranoid"),
+                                           ({"ring": 1}, "perf_event_mlock_kb")],
+                         ids=["forbidden", "no-buffer"])
+def test_an_unusable_unit_is_explained_when_asked_for_and_passed_over_otherwise(fault, advice):
+    env = soft_pt(**fault)
     refusal = yore("record", "-o", "run", "--trace", "pt", "true", env=env, status=125)
-    assert "perf_event_paranoid" in refusal.stderr and not Path("run").exists()
-    assert "perf_event_paranoid" in yore("doctor", env=env, status=None).stdout
+    assert advice in refusal.stderr and not Path("run").exists()
+    assert advice in yore("doctor", env=env, status=None).stdout
     assert record("true", env=env).info()["trace"] == "none"
 
 
