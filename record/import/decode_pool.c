@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 /* Fixed, so that the result does not depend on the number of cores. */
@@ -16,7 +17,8 @@
 #define FLUSH_BYTES ((size_t)256 * 1024)
 #define SYNC_BYTES 16
 /* Many times what real packets need. */
-#define CPU_SECONDS_A_PART 10
+#define CPU_SECONDS_A_BEAT 10
+#define ITEMS_A_BEAT 4096
 #define ITEM_BYTES_A_PACKET_BYTE 1024
 
 struct part {
@@ -69,7 +71,15 @@ struct part_decoding {
     bool begun;
     struct flow_coder coder;
     struct buffer items;
+    uint64_t item_count;
 };
+
+/* A decoder that makes no more items is stuck, and is ended. Its whole time says nothing: one byte
+ * can stand for dozens of laps of a long loop. */
+static void note_alive(void)
+{
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = CPU_SECONDS_A_BEAT}, NULL);
+}
 
 static void choose_code(struct part_decoding *decoding)
 {
@@ -119,6 +129,8 @@ static bool take_item(void *context, const struct flow_item *item)
 {
     struct part_decoding *decoding = context;
     struct flow_item stored = *item;
+    if (++decoding->item_count % ITEMS_A_BEAT == 0)
+        note_alive();
     if (item->kind == FLOW_TIME) {
         set_time(decoding, item->time_ns);
         stored.time_ns = decoding->time;
@@ -148,6 +160,7 @@ static void decode_part(struct decode_pool *pool, struct slot *slot)
         .size_limit = slot->spill.size + FLUSH_BYTES + part->packets.end * ITEM_BYTES_A_PACKET_BYTE,
         .tid = stream->tid,
     };
+    note_alive();
     choose_code(&decoding);
     *outcome = (struct outcome){.slot = (unsigned)(slot - pool->slots), .offset = slot->spill.size};
     if (!trace_decode(&part->piece->format, &part->packets, &decoding.client, &slot->error))
@@ -161,10 +174,11 @@ static void decode_part(struct decode_pool *pool, struct slot *slot)
 static _Noreturn void decode_batch(struct decode_pool *pool, struct slot *slot)
 {
     assert(pool->parts.items);
-    rlim_t seconds =
-        CPU_SECONDS_A_PART * (1 + pool->parts.items[slot->end - 1].packets.end / PART_BYTES);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPROF, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     for (; slot->next < slot->end && !slot->failed; slot->next++)
         decode_part(pool, slot);
