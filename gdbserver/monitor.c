@@ -194,7 +194,7 @@ static bool run_help(const struct monitor_call *call, struct error *err UNUSED)
     for (size_t i = 0; (command = command_at(session_of(call), i)); i++) {
         char usage[64];
         snprintf(usage, sizeof usage, "%s %s", command->name, command->arguments);
-        fprintf(call->out, "  %-21s%s\n", usage, command->summary);
+        fprintf(call->out, "  %-22s %s\n", usage, command->summary);
     }
     return true;
 }
