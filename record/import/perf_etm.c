@@ -28,9 +28,20 @@ struct unit {
     bool system_timer; /* its time stamps count the timer that perf's clock follows */
 };
 
+/* One time that a sink was on. Each is decoded afresh. */
+struct sink_stretch {
+    struct span bytes;
+    struct perf_buffer buffer;
+    int32_t cpu;
+    uint64_t flags;
+    uint64_t time; /* of its end; 0 if unknown, and in a thread's buffer */
+    size_t number;
+};
+
 struct etm_import {
     struct perf_file *file;
     VEC(struct unit) units;
+    VEC(struct sink_stretch) stretches;
     struct perf_buffer buffer;
     size_t first_data; /* notices come in order, so earlier entries need no second look */
     /* 1 + the index of the stream for each unit, or for the buffer's thread; 0 for none yet. */
@@ -41,6 +52,7 @@ struct etm_import {
 static void etm_import_deinit(struct etm_import *import)
 {
     vec_deinit(&import->units);
+    vec_deinit(&import->stretches);
     free(import->unit_streams);
 }
 
@@ -140,9 +152,11 @@ static struct trace_stream *stream_for(struct etm_import *import, const struct u
     return &source->streams.items[*number - 1];
 }
 
-static bool add_piece(struct etm_import *import, const struct unit *unit, struct span bytes,
-                      uint64_t flags, struct error *err)
+static bool add_piece(struct etm_import *import, const struct unit *unit,
+                      const struct sink_stretch *stretch, struct error *err)
 {
+    struct span bytes = stretch->bytes;
+    uint64_t flags = stretch->flags;
     struct trace_source *source = import->file->source;
     struct trace_stream *stream = stream_for(import, unit);
     if (!stream)
@@ -174,24 +188,26 @@ static const struct unit *unit_of_id(const struct etm_import *import, uint32_t i
     return NULL;
 }
 
-/* One stretch in which the sink was on. Each is decoded afresh. */
-static bool add_stretch(struct etm_import *import, struct span bytes, int32_t cpu, uint64_t flags,
+static bool add_stretch(struct etm_import *import, const struct sink_stretch *stretch,
                         struct error *err)
 {
-    if (flags & CORESIGHT_AUX_UNFORMATTED) {
-        const struct unit *unit = unit_of_cpu(import, cpu);
-        return add_piece(import, unit ? unit : import->units.items, bytes, flags, err);
+    if (stretch->buffer.data != import->buffer.data)
+        import->thread_stream = 0;
+    import->buffer = stretch->buffer;
+    if (stretch->flags & CORESIGHT_AUX_UNFORMATTED) {
+        const struct unit *unit = unit_of_cpu(import, stretch->cpu);
+        return add_piece(import, unit ? unit : import->units.items, stretch, err);
     }
     struct coresight_splitter survey = {0};
-    coresight_split(&survey, bytes, NULL);
+    coresight_split(&survey, stretch->bytes, NULL);
     for (uint32_t id = 0; id < CORESIGHT_ID_COUNT; id++) {
         if (!survey.seen[id] || !coresight_id_is_valid(id))
             continue;
-        const struct unit *unit = unit_of_id(import, id, cpu);
+        const struct unit *unit = unit_of_id(import, id, stretch->cpu);
         if (!unit)
             trace_source_warn(import->file->source,
                               "packets with a trace ID that no CPU has are left out");
-        else if (!add_piece(import, unit, bytes, flags, err))
+        else if (!add_piece(import, unit, stretch, err))
             return false;
     }
     return true;
@@ -219,11 +235,26 @@ static struct span bytes_of_notice(struct etm_import *import, const struct perf_
     return (struct span){0};
 }
 
-static bool add_buffer(struct etm_import *import, struct error *err)
+static bool list_stretch(struct etm_import *import, struct span bytes,
+                         const struct perf_aux_notice *notice)
+{
+    struct sink_stretch stretch = {.bytes = bytes,
+                                   .buffer = import->buffer,
+                                   .cpu = import->buffer.data->cpu,
+                                   .flags = notice->flags,
+                                   .number = import->stretches.count};
+    if (stretch.cpu < 0)
+        stretch.cpu = notice->origin.cpu;
+    else
+        stretch.time = notice->origin.time;
+    return VEC_PUSH(&import->stretches, stretch);
+}
+
+static bool list_stretches(struct etm_import *import)
 {
     const struct perf_buffer *buffer = &import->buffer;
     const uint8_t *done = NULL;
-    import->first_data = import->thread_stream = 0;
+    import->first_data = 0;
     VEC_EACH (notice, &import->file->aux_notices) {
         if (!perf_notice_concerns(notice, buffer))
             continue;
@@ -231,12 +262,37 @@ static bool add_buffer(struct etm_import *import, struct error *err)
         if (!bytes.size || (done && bytes.data < done))
             continue;
         done = bytes.data + bytes.size;
-        int32_t cpu = buffer->data->cpu >= 0 ? buffer->data->cpu : notice->origin.cpu;
-        if (!add_stretch(import, bytes, cpu, notice->flags, err))
+        if (!list_stretch(import, bytes, notice))
             return false;
     }
     for (size_t i = 0; !done && i < buffer->count; i++)
-        if (!add_stretch(import, buffer->data[i].bytes, buffer->data->cpu, 0, err))
+        if (!list_stretch(import, buffer->data[i].bytes,
+                          &(struct perf_aux_notice){.origin.cpu = -1}))
+            return false;
+    return true;
+}
+
+static int compare_stretches(const void *first, const void *second)
+{
+    const struct sink_stretch *a = first;
+    const struct sink_stretch *b = second;
+    if (a->time != b->time)
+        return a->time < b->time ? -1 : 1;
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+/* A shared sink is emptied into the buffer of whichever CPU stops last, so one unit's packets are
+ * spread over all the buffers, and only the times put them in order. */
+static bool add_buffers(struct etm_import *import, struct error *err)
+{
+    while (perf_next_buffer(import->file, &import->buffer))
+        if (!list_stretches(import))
+            return error_no_memory(err);
+    if (import->stretches.count)
+        qsort(import->stretches.items, import->stretches.count, sizeof *import->stretches.items,
+              compare_stretches);
+    VEC_EACH (stretch, &import->stretches)
+        if (!add_stretch(import, stretch, err))
             return false;
     return true;
 }
@@ -253,9 +309,6 @@ bool perf_build_etm_streams(struct perf_file *file, struct cursor info, struct e
     if (system_timer)
         file->source->clock = file->clock;
     /* Time stamps come after the instructions that they date: too late to choose their code. */
-    file->source->timeless = true;
-    while (perf_next_buffer(file, &import.buffer))
-        if (!add_buffer(&import, err))
-            return false;
-    return true;
+    file->source->timeless = file->source->stamps_lag = true;
+    return add_buffers(&import, err);
 }

@@ -220,9 +220,9 @@ def test_trace_ids_that_the_kernel_assigns_overrule_the_header():
     assert rows[0]["pc"] == "0x4d2488" and rows[-1]["text"] == "gap: trace data was lost"
 
 
-def ete_packets(context_id, stamps):
-    """A thread that runs the `b .` at 0x401000 once before each time stamp."""
-    address = bytes([0x1000 >> 2 & 0x7f, 0x1000 >> 9, 0x40, 0, 0, 0, 0, 0])
+def ete_packets(context_id, stamps, index=0):
+    """A thread that runs the `b .` at 0x401000, or `index` further, once before each time stamp."""
+    address = bytes([index, 0x1000 >> 9, 0x40, 0, 0, 0, 0, 0])
     context = b"\x85" + address + b"\xb0" + struct.pack("<I", context_id)
     laps = b"".join(b"\xf7\x02" + bytes([stamp]) for stamp in stamps)
     return ASYNC + b"\x01\x00\x04" + context + laps
@@ -271,6 +271,36 @@ def test_no_path_is_made_up_to_an_exception_that_lies_past_a_branch():
     words = [NOP, NOP, JUMP_TO_SELF, NOP, NOP]
     assert offsets_run(words, INTERRUPT + ADDRESS + b"\2") == [0, 4]
     assert offsets_run(words, INTERRUPT + ADDRESS + b"\4") == [None]
+
+
+def in_frames(trace_id, packets):
+    """What comes before the first sync point is passed over, so the filling goes there."""
+    packets = b"\x70" * (-len(packets) % 14) + packets
+    frames = b""
+    for at in range(0, len(packets), 14):
+        frame = bytearray([trace_id << 1 | 1, *packets[at:at + 14], 0])
+        for even in range(2, 15, 2):
+            frame[15] |= (frame[even] & 1) << even // 2
+            frame[even] &= 0xfe
+        frames += frame
+    return frames
+
+
+@pytest.mark.parametrize("buffers", [(0, 1, 0, 1), (1, 1, 0, 0)], ids=["own", "shared-sink"])
+def test_a_thread_that_moves_between_cpus_keeps_its_order(buffers):
+    Path("program").write_bytes(elf(AARCH64, 0x401000, struct.pack("<4I", *[JUMP_TO_SELF] * 4)))
+    perf = PerfData()
+    perf.etm_info([[0x841, 0x10 + cpu, 0x2801cea1, 0x4100fff0, 0xd0001088, 0, 0, 0x47705a13]
+                   for cpu in range(2)], ete=True)
+    perf.mmap(50, 0x401000, 4096, 4096, Path("program").resolve())
+    offsets = [0, 0]
+    for turn, buffer in enumerate(buffers):
+        packets = ete_packets(50, [20 * turn + 10, 20 * turn + 20], turn)
+        frames = in_frames(0x10 + turn % 2, packets + INTERRUPT + ADDRESS + bytes([turn]))
+        perf.aux(frames, -1, buffer, offsets[buffer], time=turn + 1)
+        offsets[buffer] += len(frames)
+    rows = flow_of(imported(perf.write()))
+    assert [row["pc"] for row in rows] == [hex(0x401000 + 4 * (lap // 2)) for lap in range(8)]
 
 
 def test_sessions_of_one_core_follow_each_other_with_a_gap():

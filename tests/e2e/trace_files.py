@@ -92,9 +92,9 @@ class PerfData:
     def trace_id(self, cpu, value):
         self.kernel(21, struct.pack("<Q", value), -1, cpu=cpu)
 
-    def aux(self, packets, tid, cpu=-1, offset=0, flags=0, buffer=None, pid=None):
+    def aux(self, packets, tid, cpu=-1, offset=0, flags=0, buffer=None, pid=None, time=0):
         self.kernel(11, struct.pack("<QQQ", offset, len(packets), flags), pid or tid, tid,
-                    cpu=max(cpu, 0))
+                    time, max(cpu, 0))
         index = max(cpu, 0) if buffer is None else buffer
         body = struct.pack("<QQQIiii", len(padded(packets)), offset, 0, index, tid, cpu, 0)
         self.records.append(self.record(71, body) + padded(packets))
