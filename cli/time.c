@@ -43,7 +43,7 @@ static void print_text(struct stretch stretch, const struct stretch_measure *mea
         output_line("gaps          %s, whose instructions are not counted",
                     text_count(totals->gaps).text);
     if (length->source == TIME_UNKNOWN)
-        output_line("time          unknown: the trace has no time stamps of a known rate");
+        output_line("time          unknown: no instruction has a time stamp of a known rate");
     else if (!length->resolution_ns)
         output_line("time          %s, %s, from one time stamp to another",
                     text_duration(length->time_ns).text, time_source_name(length->source));

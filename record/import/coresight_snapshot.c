@@ -40,7 +40,8 @@ static bool read_files(struct snapshot_folder *folder, struct error *err)
     SCOPED(ini_file_deinit) struct ini_file top = {0};
     const char *metadata;
     if (!ini_file_read(folder->path, "snapshot.ini", &top, err))
-        return error_wrap(err, "%s is no usable CoreSight snapshot", folder->path);
+        return error_wrap(
+            err, "it is no usable CoreSight snapshot (of perf's output, name the file itself)");
     if (!ini_require(&top, "trace", "metadata", &metadata, err) ||
         !ini_file_read(folder->path, metadata, &folder->trace, err))
         return false;
