@@ -57,22 +57,29 @@ static struct trace_format format_of(const struct perf_file *file, const uint64_
 }
 
 /*
- * A thread runs from its switch-in to the next thread's. Switch-outs are of no use: the kernel
- * does not trace what it did not switch in, and a trace's clock lags a little.
+ * A thread has the CPU from the switch-out of the one before, since nothing is traced in between.
+ * Its switch-in would be too late: a trace's clock lags, and without MTC packets it stands at a
+ * time just before that.
  */
 static bool add_switches(const struct perf_file *file, int32_t cpu, struct trace_stream *stream)
 {
+    uint64_t free_since = UINT64_MAX;
     VEC_EACH (record, &file->records) {
+        if (record->origin.cpu != cpu)
+            continue;
         uint32_t type = record->header.type;
         struct cursor body = cursor_over(record->body);
         int32_t named = (int32_t)(cursor_u64(&body) >> 32);
         bool out = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
-        struct cpu_switch change = {record->origin.time, record->origin.tid};
+        struct cpu_switch change = {min_u64(free_since, record->origin.time), record->origin.tid};
+        if (type == PERF_RECORD_SWITCH && out)
+            free_since = record->origin.time;
         if (type == PERF_RECORD_ITRACE_START || (type == PERF_RECORD_SWITCH_CPU_WIDE && out))
             change.tid = named;
         else if ((type != PERF_RECORD_SWITCH && type != PERF_RECORD_SWITCH_CPU_WIDE) || out)
             continue;
-        if (record->origin.cpu == cpu && !VEC_PUSH(&stream->switches, change))
+        free_since = UINT64_MAX;
+        if (!VEC_PUSH(&stream->switches, change))
             return false;
     }
     return true;

@@ -209,14 +209,17 @@ def test_per_cpu_traces_are_joined_by_time_and_split_by_process(stepped):
     assert moved[:1000] == stepped.steps[:1000] and moved[-1000:] == stepped.steps[-1000:]
 
 
-def test_a_switch_hands_the_cpu_to_another_thread(stepped):
+@pytest.mark.parametrize("lag", [0, 5000])
+def test_a_switch_hands_the_cpu_to_another_thread_though_the_clock_lags(stepped, lag):
     perf = PerfData(PT_BRANCHES | PT_TSC)
     perf.pt_info(per_cpu=True)
     stepped.describe(perf, pid=100)
     perf.switch_in(100, 100, 1, 0)
     after_first_syscall = next(time for time in map(int, re.findall(
         r"^\d+$", (stepped.folder / "maps").read_text(), re.MULTILINE)) if time > 1000)
-    perf.switch_in(100, 101, after_first_syscall, 0)
+    if lag:
+        perf.switch_out(100, 100, after_first_syscall, 0)
+    perf.switch_in(100, 101, after_first_syscall + lag, 0)
     perf.aux(stepped.packets, -1, cpu=0)
     first = (after_first_syscall - 1000) // 10
     counts = {tid: row["instructions"] for tid, row in summary_of(imported(perf.write())).items()}

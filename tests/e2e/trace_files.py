@@ -89,6 +89,9 @@ class PerfData:
     def switch_in(self, pid, tid, time, cpu):
         self.kernel(14, b"", pid, tid, time, cpu, misc=0)
 
+    def switch_out(self, pid, tid, time, cpu):
+        self.kernel(14, b"", pid, tid, time, cpu, misc=0x2000)
+
     def trace_id(self, cpu, value):
         self.kernel(21, struct.pack("<Q", value), -1, cpu=cpu)
 
