@@ -106,6 +106,7 @@ unsigned function_finished_line(const struct die *function, vaddr address);
 /* Whether it has variables, and they all stay in one place on the stack. */
 bool function_is_unoptimized(const struct die *function);
 bool unit_is_gccs(const struct unit *unit);
+bool unit_is_llvms(const struct unit *unit);
 /* The rows that begin in the range. */
 struct line_table unit_lines_in(struct unit *unit, struct range range);
 /* The row that covers an address, or NULL. */

@@ -142,25 +142,26 @@ vaddr function_entry(const struct die *function)
     return ranges[0].start;
 }
 
-static bool is_stack_slot(struct location_list list)
+static bool is_stack_slot(struct location_list list, bool may_be_list)
 {
-    if (!list.everywhere || list.count != 1 || list.entries[0].program.count == 0)
+    if (!list.count || !(list.everywhere || may_be_list) || list.entries[0].program.count == 0)
         return false;
     uint8_t code = list.entries[0].program.operations[0].code;
     return code == DW_OP_fbreg || (code >= DW_OP_breg0 && code <= DW_OP_breg31);
 }
 
 /* Counts the variables in fixed stack slots; false if any variable is anywhere else. */
-static bool count_stack_slots(const struct die *scope, unsigned depth, size_t *slots)
+static bool count_stack_slots(const struct die *scope, unsigned depth, bool lists_count,
+                              size_t *slots)
 {
     DIE_EACH_CHILD (child, scope) {
         if (child->tag == DW_TAG_lexical_block && depth < DIE_DEPTH_MAX &&
-            !count_stack_slots(child, depth + 1, slots))
+            !count_stack_slots(child, depth + 1, lists_count, slots))
             return false;
         if (child->tag != DW_TAG_variable && child->tag != DW_TAG_formal_parameter)
             continue;
         struct location_list list = die_locations(child, DW_AT_location);
-        if (is_stack_slot(list))
+        if (is_stack_slot(list, lists_count))
             ++*slots;
         else if (child->tag == DW_TAG_formal_parameter || (list.count && !list.everywhere))
             return false;
@@ -170,8 +171,12 @@ static bool count_stack_slots(const struct die *scope, unsigned depth, size_t *s
 
 bool function_is_unoptimized(const struct die *function)
 {
+    /* Even at -O0, Clang has lists for arrays of variable length and for objects passed by value.
+     * It describes calls only when it optimises. */
+    bool lists_count = unit_is_llvms(function->unit) && !die_has(function, DW_AT_call_all_calls) &&
+                       !die_has(function, DW_AT_GNU_all_call_sites);
     size_t slots = 0;
-    return count_stack_slots(function, 0, &slots) && slots > 0;
+    return count_stack_slots(function, 0, lists_count, &slots) && slots > 0;
 }
 
 static size_t rows_up_to(struct line_table table, vaddr address)
@@ -192,6 +197,12 @@ bool unit_is_gccs(const struct unit *unit)
 {
     const char *producer = die_string(unit->root, DW_AT_producer);
     return producer && strncmp(producer, "GNU ", 4) == 0;
+}
+
+bool unit_is_llvms(const struct unit *unit)
+{
+    const char *producer = die_string(unit->root, DW_AT_producer);
+    return producer && strstr(producer, "clang");
 }
 
 /* Clang marks the end of the prologue; GCC starts its second row there. */

@@ -73,17 +73,27 @@ static bool is_out_of_order(const struct variable *variable, const struct abi *a
     return false;
 }
 
-static bool is_llvms(const struct unit *unit)
+/* Clang may begin a parameter's list after the prologue. If a later entry says that its value came
+ * in the register that the first entry names, it is there from the start. */
+static struct program before_prologue(struct location_list list)
 {
-    const char *producer = die_string(unit->root, DW_AT_producer);
-    return producer && strstr(producer, "clang");
+    if (!list.count || list.entries[0].program.count != 1)
+        return (struct program){0};
+    for (size_t i = 1; i < list.count; i++) {
+        struct program later = list.entries[i].program;
+        if (later.count == 2 && later.operations[0].code == DW_OP_entry_value &&
+            later.operations[1].code == DW_OP_stack_value &&
+            list.entries[0].program.operations[0].code == DW_OP_reg0 + later.operations[0].first)
+            return list.entries[0].program;
+    }
+    return (struct program){0};
 }
 
 bool variable_is_described_late(const struct variable *variable, const struct frame *frame)
 {
     const struct site *site = frame->beginning;
     if (!site || site->has_view || !site->begins_call || site->inlined || !variable->function ||
-        variable->die->tag != DW_TAG_formal_parameter || !is_llvms(variable->die->unit))
+        variable->die->tag != DW_TAG_formal_parameter || !unit_is_llvms(variable->die->unit))
         return false;
     /* Other files can call such a function with any value. */
     if (!variable->locations.count)
@@ -97,8 +107,13 @@ struct program variable_location(const struct variable *variable, const struct f
 {
     const struct site *site = frame->beginning;
     vaddr address = variable->function ? frame_address(frame) - variable->module->bias : 0;
-    if (!site || !site->has_view || !variable->function)
-        return location_at(variable->locations, address);
+    if (!site || !site->has_view || !variable->function) {
+        struct program program = location_at(variable->locations, address);
+        bool is_argument = site && variable->function && !site->inlined &&
+                           variable->die->tag == DW_TAG_formal_parameter &&
+                           address == function_entry(variable->function);
+        return program.count || !is_argument ? program : before_prologue(variable->locations);
+    }
     const struct location_entry *entry = entry_at(variable->locations, address, site->view);
     if (site->begins_call && site->inlined && variable->die->tag == DW_TAG_formal_parameter)
         entry = undo_padding(variable->locations, entry, address, site->view);
