@@ -3,7 +3,7 @@
 #include "model/scope.h"
 #include "model/symbols.h"
 #include "model/syscall.h"
-#include "replay/scan.h"
+#include "replay/query/spot.h"
 
 #define USER_ADDRESSES (UINT64_C(1) << 48)
 /* Changing the watchpoints costs about as much as this many needless hits. */
@@ -106,14 +106,6 @@ static bool emit(struct scanner *scanner, struct watcher *watcher, const struct 
     return !record.failed;
 }
 
-static const struct syscall_info *syscall_of(struct scanner *scanner, const struct event *event)
-{
-    const struct arch *arch = scanner_view(scanner)->arch;
-    bool is_syscall = event && (event->kind == EVENT_SYSCALL || event->kind == EVENT_RETURN);
-    return is_syscall && arch->syscall_by_number ? arch->syscall_by_number(event->syscall.number)
-                                                 : NULL;
-}
-
 /* A hit by any other syscall is the making or unmaking of a mapping, which touches nothing. */
 static bool has_outputs(const struct syscall_info *info, const struct event *event)
 {
@@ -142,7 +134,7 @@ static bool on_mmap(struct scanner *scanner, struct watcher *watcher, const stru
 static bool on_hit(struct scanner *scanner, void *state, const struct hit *hit, struct error *err)
 {
     struct watcher *watcher = state;
-    const struct syscall_info *info = syscall_of(scanner, hit->event);
+    const struct syscall_info *info = hit_syscall(scanner, hit);
     if (hit->kind == HIT_EVENT)
         return !info || info->id != SYSCALL_MMAP || on_mmap(scanner, watcher, hit, err);
     if (info && !has_outputs(info, hit->event))

@@ -164,6 +164,27 @@ static bool open_call(struct probed_thread *thread, vaddr cfa, vaddr site, uint6
     return !thread->samples.failed && VEC_PUSH(&thread->calls, call);
 }
 
+static void take_signal(struct probed_thread *thread, struct cursor *record)
+{
+    vaddr pc = cursor_u64(record);
+    if (cursor_u8(record))
+        thread->faulted_at = pc;
+    else if (thread->faulted_at == pc && !thread->is_retrying)
+        thread->faulted_at = 0; /* that handler was left by a jump */
+    thread->is_retrying = false;
+}
+
+/* Sites that share an address have a hit each. A retry follows a signal, so it is never at 0:0. */
+static bool is_retry(struct probed_thread *thread, struct position position)
+{
+    if (thread->is_retrying) {
+        thread->retried = position;
+        thread->faulted_at = 0;
+        thread->is_retrying = false;
+    }
+    return (position.segment || position.steps) && position_compare(position, thread->retried) == 0;
+}
+
 static bool take_hit(struct gatherer *gatherer, struct probed_thread *thread, int32_t tid,
                      struct instant when, struct cursor *record)
 {
@@ -174,7 +195,7 @@ static bool take_hit(struct gatherer *gatherer, struct probed_thread *thread, in
     struct span sample = {record->at, record->left};
     vaddr looped_to = thread->looped_to;
     thread->looped_to = 0;
-    if (!sample.size)
+    if (is_retry(thread, when.position) || !sample.size)
         return true;
     /* A new frame in the place of an open one shows that that one was abandoned unseen. */
     if (cfa && !is_tail_call && thread->calls.count &&
@@ -280,6 +301,12 @@ static bool take_record(struct gatherer *gatherer, struct instant when, struct c
         return take_exit(gatherer, thread, tid, when, record);
     case PROBE_RECORD_LOOPED:
         thread->looped_to = cursor_u64(record);
+        return true;
+    case PROBE_RECORD_SIGNAL:
+        take_signal(thread, record);
+        return true;
+    case PROBE_RECORD_RESUMED:
+        thread->is_retrying = thread->faulted_at == cursor_u64(record);
         return true;
     case PROBE_RECORD_GUARD:
         return take_guard(gatherer, tid, when, record);

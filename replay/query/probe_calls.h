@@ -30,11 +30,14 @@ struct probed_thread {
 
     /* In a worker. */
     enum flow_ending ending; /* of its latest range */
-    vaddr sp;                /* at the start of that */
+    vaddr sp;                /* the lowest since its latest call, return or indirect jump */
 
     /* In the process that asked. */
     struct buffer samples;
-    vaddr looped_to; /* see PROBE_RECORD_LOOPED */
+    vaddr looped_to;  /* see PROBE_RECORD_LOOPED */
+    vaddr faulted_at; /* a site whose instruction has yet to run again */
+    bool is_retrying; /* and the next hit is that */
+    struct position retried;
 };
 
 /* By tid. All zero is an empty one. */

@@ -24,8 +24,9 @@ void probe_points_deinit(struct probe_points *points)
 void probe_points_condition(struct probe_points *points, const struct probe_point *point,
                             struct span conditions)
 {
-    points->planted.items[point->planted].conditions = conditions;
-    points->changed = true;
+    struct span *planted = &points->planted.items[point->planted].conditions;
+    points->changed |= planted->data != conditions.data;
+    *planted = conditions;
 }
 
 /* NULL when memory runs out. */
@@ -34,8 +35,7 @@ static struct probe_point *point_at(struct probe_points *points, vaddr address)
     struct probe_point *point = map_get(&points->by_address, address);
     if (point) {
         /* It is getting another meaning, of which its conditions know nothing. */
-        if (points->planted.items[point->planted].conditions.size)
-            probe_points_condition(points, point, (struct span){0});
+        probe_points_condition(points, point, (struct span){0});
         return point;
     }
     point = calloc(1, sizeof *point);

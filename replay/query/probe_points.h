@@ -14,6 +14,7 @@ struct probe_point {
     struct probe_site *resolver; /* this IFUNC begins here */
     size_t planted;              /* its place in that list */
     uint64_t hits;
+    struct span shortcut;
 };
 
 /* Set the first three members, and zero the rest. */

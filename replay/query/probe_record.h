@@ -13,6 +13,10 @@ enum probe_record_kind {
     PROBE_RECORD_EXIT,
     /* The thread stands at this site after a jump, so its next hit there is no call. */
     PROBE_RECORD_LOOPED,
+    /* A signal finds the thread at this site; whether the instruction there raised it. */
+    PROBE_RECORD_SIGNAL,
+    /* The thread goes on at this site after a signal. Its next hit is sent, whatever its sample. */
+    PROBE_RECORD_RESUMED,
     /* A pc, a stack pointer, and the address of the semaphore that is found off there. */
     PROBE_RECORD_GUARD,
     PROBE_RECORD_COUNT,       /* a key, a bucket and a count */

@@ -2,6 +2,7 @@
 #include "replay/query/prober.h"
 
 #include "model/abi.h"
+#include "replay/query/code_map.h"
 
 /* A call that began in an earlier segment may have left any probed function by a tail call, so its
  * return is read as that of each, if there are no more than this. */
@@ -135,7 +136,10 @@ static bool take_unwinding(struct prober *prober, const struct flow_item *landin
 {
     struct range cfas = {prober->flowing->sp + 1, landing->sp + 1};
     struct open_call *call = probed_thread_find(prober->flowing, cfas);
-    if (!call)
+    /* Where a call pushes nothing, a tail call too takes the stack pointer up to the CFA. */
+    if (!call ||
+        (call->cfa == landing->sp && !scanner_view(prober->scanner)->arch->abi->call_pushes &&
+         code_extent_at(prober->symbols, landing->start).start == landing->start))
         return true;
     for (; call; call = probed_thread_find(prober->flowing, cfas))
         probed_thread_remove(prober->flowing, call);
@@ -160,8 +164,10 @@ bool prober_take_flow(UNUSED struct scanner *scanner, void *state, const struct 
         if (thread->ending == FLOW_ENDS_INDIRECT_JUMP && item->sp > thread->sp &&
             !take_unwinding(prober, item, err))
             return false;
+        /* A range can end anywhere, so also between the loading of sp and the jump. */
+        if (thread->ending >= FLOW_ENDS_INDIRECT_JUMP || item->sp < thread->sp || !thread->sp)
+            thread->sp = item->sp;
         thread->ending = item->ending;
-        thread->sp = item->sp;
     }
     return true;
 }
@@ -177,6 +183,7 @@ bool prober_settle_last_step(struct prober *prober, struct error *err)
     struct flow_item next = {.kind = FLOW_RANGE,
                              .position = hit.position,
                              .tid = frame.tid,
+                             .start = frame.pc,
                              .sp = frame.registers[frame.view->arch->abi->sp]};
     return prober_take_return(prober, &hit, &frame, err) &&
            prober_take_flow(prober->scanner, prober, &next, 1, err);

@@ -17,6 +17,7 @@ static void destroy(void *state)
     probed_threads_deinit(&prober->threads);
     probe_tally_deinit(&prober->tally);
     symbols_destroy(&prober->symbols);
+    vec_deinit(&prober->suspects);
     buffer_deinit(&prober->plan);
     buffer_deinit(&prober->record);
     buffer_deinit(&prober->sample);
@@ -96,24 +97,31 @@ static bool follow_modules(struct prober *prober, struct error *err)
            error_no_memory(err);
 }
 
+static bool inherit_thread(struct prober *prober, int32_t tid)
+{
+    vaddr pc;
+    return prober_suspect_retry(prober, tid, &pc) &&
+           (!probe_sampler_follows_calls(&prober->sampler) || prober_inherit_calls(prober, tid));
+}
+
 static bool begin(struct scanner *scanner, void *state, struct error *err)
 {
     struct prober *prober = state;
     probed_threads_deinit(&prober->threads);
     prober->flowing = NULL;
     prober->loop.tid = 0;
+    prober->suspects.count = 0;
     scanner_take_collected(scanner); /* from beyond the stretch that was scanned before */
     prober->points.changed = true;
     if (!follow_modules(prober, err))
         return false;
     struct view *view = scanner_view(scanner);
     const struct thread_brief *threads = NULL;
-    size_t count =
-        probe_sampler_follows_calls(&prober->sampler) ? view->ops->threads(view, &threads) : 0;
-    for (size_t i = 0; i < count; i++)
-        if (is_wanted(prober, threads[i].tid) && !prober_inherit_calls(prober, threads[i].tid))
-            return error_no_memory(err);
-    if (!probe_points_resolve(&prober->points) || !prober_await_known_returns(prober))
+    size_t count = view->ops->threads(view, &threads);
+    bool ok = probe_points_resolve(&prober->points);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !is_wanted(prober, threads[i].tid) || inherit_thread(prober, threads[i].tid);
+    if (!ok || !prober_await_known_returns(prober))
         return error_no_memory(err);
     return probe_points_plant(&prober->points, err);
 }
@@ -173,9 +181,10 @@ static bool end(struct scanner *scanner, void *state, struct error *err)
 }
 
 static bool take_site(struct prober *prober, const struct hit *hit, const struct probe_site *site,
-                      const struct frame *frame, bool count_here, struct error *err)
+                      const struct frame *frame, bool is_suspect, struct error *err)
 {
-    if (count_here)
+    const struct probe_point *point = map_get(&prober->points.by_address, hit->pc);
+    if (prober->counts_here && !point->is_loop_target && !is_suspect)
         return probe_sample_count(&prober->sampler, site, *frame, &prober->tally, err) &&
                (prober->tally.counts.count < TALLY_KEYS_MAX ||
                 emit_counts(prober, hit->position, err));
@@ -191,8 +200,8 @@ static bool take_site(struct prober *prober, const struct hit *hit, const struct
     buffer_put_u64(&prober->record, call.cfa);
     buffer_put_u8(&prober->record, is_tail_call);
     buffer_put(&prober->record, prober->sample.data, prober->sample.size);
-    /* Even with a false condition, the first hit after a border settles PROBE_RECORD_LOOPED. */
-    return (!prober->sample.size && hit->position.steps) || prober_emit(prober, hit->position, err);
+    /* Even with a false condition, it settles PROBE_RECORD_LOOPED and PROBE_RECORD_RESUMED. */
+    return (!prober->sample.size && !is_suspect) || prober_emit(prober, hit->position, err);
 }
 
 /* An IFUNC's resolver returns the function that is to be probed. */
@@ -213,14 +222,15 @@ static bool follow_resolver(struct prober *prober, const struct probe_point *poi
 static void consider_shortcut(struct prober *prober, struct probe_point *point,
                               const struct frame *frame)
 {
-    if (++point->hits != HITS_BEFORE_SHORTCUT || point->sites.count != 1 || point->is_loop_target ||
-        point->is_return || point->loops_to || point->resolver ||
+    if (prober->suspects.count || ++point->hits < HITS_BEFORE_SHORTCUT || point->sites.count != 1 ||
+        point->is_loop_target || point->is_return || point->loops_to || point->resolver ||
         prober->sampler.spec.kind == SPEC_RETURN)
         return;
     bool counts = prober->counts_here && !prober->sampler.plan.tid;
-    probe_points_condition(&prober->points, point,
-                           probe_shortcuts_add(&prober->shortcuts, &prober->sampler,
-                                               point->sites.items[0], *frame, counts));
+    if (point->hits == HITS_BEFORE_SHORTCUT)
+        point->shortcut = probe_shortcuts_add(&prober->shortcuts, &prober->sampler,
+                                              point->sites.items[0], *frame, counts);
+    probe_points_condition(&prober->points, point, point->shortcut);
 }
 
 static bool take_breakpoint(struct prober *prober, const struct hit *hit, struct error *err)
@@ -239,10 +249,10 @@ static bool take_breakpoint(struct prober *prober, const struct hit *hit, struct
 
     bool looped =
         point->is_loop_target && has_just_looped(prober, hit->position, hit->tid, hit->pc);
-    bool count_here = prober->counts_here && !point->is_loop_target;
+    bool is_suspect = prober_take_suspect(prober, hit->tid);
     VEC_EACH (site, &point->sites)
         if ((!looped || (*site)->site.inlined) &&
-            !take_site(prober, hit, *site, &frame, count_here, err))
+            !take_site(prober, hit, *site, &frame, is_suspect, err))
             return false;
     consider_shortcut(prober, point, &frame);
     if (point->loops_to)
@@ -271,7 +281,14 @@ static bool take_guard(struct prober *prober, const struct hit *hit, struct erro
     return true;
 }
 
-static bool take_hit(struct scanner *scanner, void *state, const struct hit *hit, struct error *err)
+static bool take_event(struct prober *prober, const struct hit *hit, struct error *err)
+{
+    return (!is_wanted(prober, hit->tid) || prober_follow_signals(prober, hit, err)) &&
+           (!hit_may_change_modules(prober->scanner, hit) || follow_modules(prober, err));
+}
+
+static bool take_hit(UNUSED struct scanner *scanner, void *state, const struct hit *hit,
+                     struct error *err)
 {
     struct prober *prober = state;
     if (!count_collected(prober, err))
@@ -282,7 +299,7 @@ static bool take_hit(struct scanner *scanner, void *state, const struct hit *hit
     else if (hit->kind == HIT_WATCHPOINT)
         ok = take_guard(prober, hit, err);
     else
-        ok = !hit_may_change_modules(scanner, hit) || follow_modules(prober, err);
+        ok = take_event(prober, hit, err);
     return ok && probe_points_plant(&prober->points, err);
 }
 

@@ -1,4 +1,4 @@
-/* The state of a probe in one worker, which probe_visitor.c and probe_returns.c share. */
+/* The state of a probe in one worker, which probe_visitor.c and its helpers share. */
 #pragma once
 
 #include "replay/query/probe_calls.h"
@@ -30,6 +30,7 @@ struct prober {
         struct probe_site *site;
         vaddr return_address;
     } resolving;
+    VEC(int32_t) suspects; /* threads whose next hit may be a retry, and so must be sent */
 };
 
 /* Sends `record`. */
@@ -54,5 +55,13 @@ MUST_CHECK bool prober_take_return(struct prober *prober, const struct hit *hit,
                                    const struct frame *frame, struct error *err);
 MUST_CHECK bool prober_take_flow(struct scanner *scanner, void *state,
                                  const struct flow_item *items, size_t count, struct error *err);
+/* Makes the thread a suspect if it stands at a site, which *pc then is; else *pc is 0. False when
+ * memory runs out. */
+MUST_CHECK bool prober_suspect_retry(struct prober *prober, int32_t tid, vaddr *pc);
+/* Whether the thread was a suspect. It is none afterwards. */
+bool prober_take_suspect(struct prober *prober, int32_t tid);
+MUST_CHECK bool prober_follow_signals(struct prober *prober, const struct hit *hit,
+                                      struct error *err);
+
 /* At the end of a segment: the next one cannot tell that its last step returned or unwound. */
 MUST_CHECK bool prober_settle_last_step(struct prober *prober, struct error *err);

@@ -171,13 +171,17 @@ bool scanner_symbols_create(struct scanner *scanner, struct symbols **out, struc
     return symbols_create(scanner_recording(scanner), &opener, out, err);
 }
 
-bool hit_may_change_modules(struct scanner *scanner, const struct hit *hit)
+const struct syscall_info *hit_syscall(struct scanner *scanner, const struct hit *hit)
 {
     const struct event *event = hit->event;
-    if (event->kind != EVENT_SYSCALL && event->kind != EVENT_RETURN)
-        return false;
-    const struct syscall_info *info =
-        scanner_view(scanner)->arch->syscall_by_number(event->syscall.number);
+    if (!event || (event->kind != EVENT_SYSCALL && event->kind != EVENT_RETURN))
+        return NULL;
+    return scanner_view(scanner)->arch->syscall_by_number(event->syscall.number);
+}
+
+bool hit_may_change_modules(struct scanner *scanner, const struct hit *hit)
+{
+    const struct syscall_info *info = hit_syscall(scanner, hit);
     return info &&
            (info->id == SYSCALL_MMAP || info->id == SYSCALL_MUNMAP || info->id == SYSCALL_MPROTECT);
 }

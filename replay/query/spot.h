@@ -34,3 +34,5 @@ MUST_CHECK bool scanner_symbols_create(struct scanner *scanner, struct symbols *
                                        struct error *err);
 /* After such a HIT_EVENT, a visitor's symbols want updating. */
 bool hit_may_change_modules(struct scanner *scanner, const struct hit *hit);
+/* The syscall that the hit's step made or ended, or NULL. */
+const struct syscall_info *hit_syscall(struct scanner *scanner, const struct hit *hit);

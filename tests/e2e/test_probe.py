@@ -1,6 +1,7 @@
 """`yore probe`, checked against what the programs log themselves."""
 
 import collections
+import signal
 import subprocess
 
 import pytest
@@ -80,6 +81,14 @@ def test_arguments_are_as_passed_although_the_function_changes_them_at_once(how)
         line = line_of("reassigned.c", f"the {step} step")
         (row,) = probe(recording, f"reassigned.c:{line}", "--print", "result")
         assert (row["line"], row["print"]["result"]) == (line, before)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_arguments_are_known_beside_objects_variable_arrays_and_handlers(compiler, level):
+    recording = record(build("odd_frames.cc", level, compiler=compiler))
+    for function, passed in ("with_array", 10), ("with_object", 20), ("with_handler", 30):
+        assert [row["args"]["n"] for row in probe(recording, function)] == [passed + 1]
 
 
 def test_returns_pair_with_their_own_call_in_recursion(probed):
@@ -223,6 +232,25 @@ def test_calls_that_signals_and_snapshots_cut_at_any_instruction_all_end():
     for spec in "step", "step:return":
         result = yore("probe", recording, spec, "--count-by", "$function", "--json")
         assert (result.rows, result.stderr) == ([{"key": "step", "count": calls}], "")
+
+
+def test_a_first_instruction_that_faults_and_runs_again_is_one_call():
+    recording = record(build("retried", "-O2"), options=["--interval", "1ms"])
+    for spec in "touch", "touch:return":
+        result = yore("probe", recording, spec, "--count-by", "1", "--json")
+        assert (result.rows, result.stderr) == ([{"key": 1, "count": 2000}], "")
+    rows = probe(recording, "touch", "--if", "round % 3 == 0")
+    assert [row["args"]["round"] for row in rows] == list(range(0, 2000, 3))
+
+
+def test_a_busy_site_counts_the_call_that_crashes_at_once():
+    recording = record(build("retried", "-O2"), "crash", status=128 + signal.SIGSEGV)
+    assert probe(recording, "touch", "--count-by", "1") == [{"key": 1, "count": 153}]
+
+
+def test_a_longjmp_just_before_a_snapshot_ends_its_calls():
+    recording = record(build("late_jump", "-O2"))
+    assert outline(probe(recording, "leap", "--tree")) == "0>leap 0!leap"
 
 
 def test_a_libc_function_has_arguments_and_a_backtrace(probed):

@@ -113,7 +113,8 @@ static void report_flow(struct translator *translator, const struct cache *cache
         host->ran(host->context, &item);
 }
 
-/* An instruction that collected and then did not run will come to its breakpoint again. */
+/* An instruction that collected and then did not run will come to its breakpoint again, unless it
+ * faulted: that is a hit, as it is for a breakpoint that stops. */
 static void undo_early_collection(struct translator *translator, unsigned pending)
 {
     struct context *context = translator->native.context;
@@ -140,7 +141,7 @@ bool run_native(struct translator *translator, struct cache *cache, const uint8_
                                                    : after_exit(translator, cache, out);
     out->executed = counted - pending;
     report_flow(translator, cache, pending);
-    undo_early_collection(translator, pending);
+    undo_early_collection(translator, out->signal ? 0 : pending);
     return true;
 }
 
