@@ -36,24 +36,40 @@ static const struct register_info registers[] = {
     ROW("tpidr", tpidr, 8, 36),
 };
 
-/* The views of a vector register, by the width of their lanes. */
+static void describe_lanes(struct buffer *xml, char width, char kind, const char *type,
+                           unsigned bits)
+{
+    buffer_printf(xml, "<vector id=\"lanes_%c%c\" type=\"%s\" count=\"%u\"/>\n", width, kind, type,
+                  128 / bits);
+}
+
+/* The views of a vector register go by the names that GDB gives them natively, as in $v0.d.f. */
 static void describe_vector_type(struct buffer *xml)
 {
     static const struct {
-        const char *name;
-        const char *type;
-        unsigned count;
-    } views[] = {
-        {"d", "ieee_double", 2}, {"s", "ieee_single", 4}, {"u64", "uint64", 2},
-        {"u32", "uint32", 4},    {"u16", "uint16", 8},    {"u8", "uint8", 16},
+        char name;
+        unsigned bits;
+        const char *floating, *unsigned_type;
+    } widths[] = {
+        {'d', 64, "ieee_double", "uint64"}, {'s', 32, "ieee_single", "uint32"},
+        {'h', 16, "ieee_half", "uint16"},   {'b', 8, NULL, "uint8"},
+        {'q', 128, NULL, "uint128"},
     };
-    for (size_t i = 0; i < COUNT_OF(views); i++)
-        buffer_printf(xml, "<vector id=\"lanes_%s\" type=\"%s\" count=\"%u\"/>\n", views[i].name,
-                      views[i].type, views[i].count);
+    static const char field[] = "<field name=\"%c\" type=\"lanes_%c%.1s\"/>\n";
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        char name = widths[i].name;
+        if (widths[i].floating)
+            describe_lanes(xml, name, 'f', widths[i].floating, widths[i].bits);
+        describe_lanes(xml, name, 'u', widths[i].unsigned_type, widths[i].bits);
+        describe_lanes(xml, name, 's', widths[i].unsigned_type + 1, widths[i].bits);
+        buffer_printf(xml, "<union id=\"lanes_%c\">\n", name);
+        for (const char *kind = widths[i].floating ? "fus" : "us"; *kind; kind++)
+            buffer_printf(xml, field, *kind, name, kind);
+        buffer_printf(xml, "</union>\n");
+    }
     buffer_printf(xml, "<union id=\"lanes\">\n");
-    for (size_t i = 0; i < COUNT_OF(views); i++)
-        buffer_printf(xml, "<field name=\"%s\" type=\"lanes_%s\"/>\n", views[i].name,
-                      views[i].name);
+    for (size_t i = 0; i < COUNT_OF(widths); i++)
+        buffer_printf(xml, field, widths[i].name, widths[i].name, "");
     buffer_printf(xml, "</union>\n");
 }
 
