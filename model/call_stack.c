@@ -1,5 +1,6 @@
 #include "model/call_stack.h"
 
+#include "model/abi.h"
 #include "model/map.h"
 #include "model/scope.h"
 
@@ -111,6 +112,11 @@ static void leave_unwound(struct call_tracker *tracker, struct call_stack *stack
 {
     size_t depth = stack->frames.count;
     while (depth && stack->frames.items[depth - 1].sp && stack->frames.items[depth - 1].sp < to->sp)
+        depth--;
+    /* Such a callee begins with its caller's stack pointer. It cannot be the one that goes on if
+     * it has made a call, for which it needed a frame. */
+    bool has_called = tracker->observer.calls_keep_sp && depth < stack->frames.count;
+    while (has_called && depth && stack->frames.items[depth - 1].sp == to->sp)
         depth--;
     leave_down_to(tracker, stack, depth, to->position);
 }
@@ -305,6 +311,7 @@ bool call_stack_at_cursor(struct target *target, const struct call_query *query,
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = call_tracker_create(observer);
     if (!tracker)
         return error_no_memory(err);
+    tracker->observer.calls_keep_sp = !target->ops->view(target)->arch->abi->call_pushes;
     struct thread_feed feed = {.tracker = tracker, .query = query};
     struct position now = target->ops->now(target).position;
     if (!target->ops->flow(target, query->from, now, feed_one_thread, &feed, err))

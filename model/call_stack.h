@@ -42,6 +42,7 @@ struct call_observer {
     void (*leave)(void *context, struct call_stack *stack, struct position when);
     void *context;
     bool asks_at_branches; /* so a conditional branch or a fall-through can be a tail call too */
+    bool calls_keep_sp;    /* the architecture's calls push nothing */
 };
 
 struct call_tracker;

@@ -228,6 +228,9 @@ bool frame_unwind(struct frame *frame)
         return false;
     caller.pc = caller.registers[abi->return_address] & abi->code_mask;
     caller.pc_slot = caller.saved_at[abi->return_address];
+    /* A thread begins with nothing in its link register. */
+    if (!caller.pc && !caller.pc_slot)
+        return false;
     /* Only a signal moves to another stack, and only a leaf can have no frame. */
     bool climbs = caller.registers[abi->sp] >= frame->registers[abi->sp] + frame->after_call;
     if (caller.after_call && !climbs)

@@ -435,8 +435,9 @@ bool call_walk(const struct walk_request *request, const struct walk_observer *o
     walker->observer = observer;
     walker->err = err;
     log_view_init(&walker->log, request->target->recording, request->target->process);
+    bool calls_keep_sp = !walker->log.view.arch->abi->call_pushes;
     walker->tracker = call_tracker_create(
-        &(struct call_observer){starts_function, on_enter, on_leave, walker, true});
+        &(struct call_observer){starts_function, on_enter, on_leave, walker, true, calls_keep_sp});
     if (!walker->tracker)
         return error_no_memory(err);
 

@@ -88,6 +88,8 @@ bool origin_of_expression(struct query *query, int32_t tid, const char *text, st
                          text, POSITION_ARGS(start));
 
     struct storage storage = {value.home == HOME_MEMORY, value.address, value.type->size};
+    if (storage.in_memory)
+        storage.address = arch_untag(frame.view->arch, storage.address);
     if (value.bit_size)
         storage.size = (value.bit_offset + value.bit_size + 7U) / 8;
     if (storage.in_memory && value.bit_size && !skip_neighbours(query, &value, storage, &step, err))

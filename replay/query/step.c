@@ -7,7 +7,8 @@
 bool step_can_access(const struct step *step, vaddr address, uint8_t access)
 {
     struct view *view = step->frame.view;
-    const struct mapping *mapping = mapping_list_find(view->ops->mappings(view), address);
+    const struct mapping *mapping =
+        mapping_list_find(view->ops->mappings(view), arch_untag(view->arch, address));
     return mapping && (mapping->access & access) == access;
 }
 
