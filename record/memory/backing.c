@@ -102,7 +102,7 @@ static uint64_t version_of(const struct stat *status)
     return status->st_ctim.tv_sec < time(NULL) - 2 ? XXH3_64bits(key, sizeof key) : 0;
 }
 
-static void watch(struct backing_table *table, struct backing *backing)
+void backing_watch(struct backing_table *table, struct backing *backing)
 {
     table->watched_files += !backing->watched && backing->is_file;
     backing->watched = backing->is_file;
@@ -143,7 +143,7 @@ struct backing *backing_of_file(struct backing_table *table, const char *path, c
     backing->is_elf = pread(backing->fd, magic, sizeof magic, 0) == sizeof magic &&
                       memcmp(magic, ELFMAG, sizeof magic) == 0;
     if (is_users_data(backing, path))
-        watch(table, backing);
+        backing_watch(table, backing);
     return backing;
 }
 
@@ -181,7 +181,7 @@ void backing_collect(struct backing_table *table, struct backing *backing)
 
 void backing_make_live(struct backing_table *table, struct backing *backing)
 {
-    watch(table, backing);
+    backing_watch(table, backing);
     backing->live = true;
 }
 

@@ -205,6 +205,9 @@ void content_map(struct address_space *space, struct mapping mapping, struct bac
     struct backing_table *table = &space->pool->backings;
     bool writes = mapping.shared && mapping.access & MAPPING_WRITE;
     outsiders_check_file(space->pool, backing);
+    /* No loader shares a mapping, so this is a tool's input, which the tool may change. */
+    if (backing->is_elf && mapping.shared)
+        backing_watch(table, backing);
     if (!backing->live && (writes || backing_looks_live(table, backing, mapping.shared)))
         backing_make_live(table, backing);
     map_one(space, mapping, backing, may_be_view, telling);

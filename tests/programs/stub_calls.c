@@ -268,6 +268,17 @@ static void mapped_file(void)
         assert(pwrite(fd, &i, 1, 0) == 1 && *view == i);
 }
 
+static void mapped_program(void)
+{
+    int fd = warm_file();
+    assert(pwrite(fd, "\177ELF!", 5, 0) == 5);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    const volatile char *view = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, open(path, O_RDONLY), 0);
+    for (char i = 0; i < WARM; i++)
+        assert(pwrite(fd, &i, 1, 4) == 1 && view[4] == i);
+}
+
 static char *map_memory(size_t size)
 {
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -410,6 +421,7 @@ int main(int argc, char **argv)
         {"own_filter", own_filter},
         {"take_its_address", take_its_address},
         {"mapped_file", mapped_file},
+        {"mapped_program", mapped_program},
         {"allocation_stops", allocation_stops},
         {"heap", heap},
         {"merging", merging},
