@@ -275,16 +275,17 @@ static bool send_again(struct thread *thread, const siginfo_t *info)
 }
 
 /* The kernel prefers the main thread, and programs rely on it being woken. But whoever holds the
- * turn gets to the signal first. */
+ * turn gets to the signal first. One that is forwarded twice merges, as it would have natively. */
 static bool forward_to_leader(struct thread *thread, const siginfo_t *info)
 {
     struct thread *leader = map_get(&thread->process->tracer->threads, (uint64_t)thread->group);
     struct procfs_status status;
     if (!leader || leader == thread || leader->state == THREAD_EXITED ||
-        leader->forwarded.si_signo || !is_for_whole_process(info) ||
-        !procfs_status(thread->group, &status) ||
-        ((leader->signal_mask | status.blocked_signals) & signal_bit(info->si_signo)) ||
-        !send_again(leader, info))
+        (leader->forwarded.si_signo && leader->forwarded.si_signo != info->si_signo) ||
+        !is_for_whole_process(info) || !procfs_status(thread->group, &status))
+        return false;
+    uint64_t blocked = leader->signal_mask | (status.blocked_signals & ~leader->postponed);
+    if ((blocked & signal_bit(info->si_signo)) || !send_again(leader, info))
         return false;
     thread->tracee.signal = 0;
     thread_resume(thread);
