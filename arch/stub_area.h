@@ -97,7 +97,8 @@ struct stub_rule {
 };
 
 struct stub_rules {
-    uint64_t private_words[64];  /* the architecture's own */
+    uint64_t private_words[64]; /* the architecture's own */
+    uint64_t kernel_page_bytes;
     uint8_t first[STUB_NUMBERS]; /* the first rule for each number, or 0; the others follow it */
     struct stub_rule rules[192];
 };

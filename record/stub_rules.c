@@ -1,4 +1,5 @@
 #include "arch/arch.h"
+#include "record/kernel_page.h"
 #include "record/stub_state.h"
 
 #include <assert.h>
@@ -71,6 +72,7 @@ const struct stub_rules *stub_rules_compile(void)
         return &rules;
 
     count = 1;
+    rules.kernel_page_bytes = kernel_page_bytes();
     stub_code_prepare(&rules);
     for (uint16_t number = 0; number < STUB_NUMBERS; number++) {
         const struct syscall_info *info = arch_host()->syscall_by_number(number);

@@ -1,5 +1,6 @@
 #include "record/syscall_outputs.h"
 
+#include "record/kernel_page.h"
 #include "record/syscall_buffers.h"
 #include "record/syscall_notes.h"
 
@@ -191,7 +192,7 @@ static uint64_t reported_size(const struct syscall_call *call, const struct sysc
  * not count the page of which it could copy only a part. */
 static uint64_t tail_size(struct range buffer, uint64_t size, const struct syscall_memory *memory)
 {
-    struct range tail = range_intersect(buffer, range_at(buffer.start + size, PAGE_BYTES));
+    struct range tail = range_intersect(buffer, range_at(buffer.start + size, kernel_page_bytes()));
     if (!range_size(tail))
         return 0;
     uint64_t writable = memory->writable(memory->context, tail);

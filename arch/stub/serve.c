@@ -113,7 +113,8 @@ static uint64_t room_needed(const struct stub_rule *rule, const uint64_t *args)
 /* What a short read may have written past its count: see tail_size in syscall_outputs.c. */
 static size_t tail_size(const struct stub_rule *rule, const uint64_t *args, struct range tail)
 {
-    size_t size = min_u64(range_size(tail), PAGE_BYTES);
+    uint64_t page_bytes = stub_rules()->kernel_page_bytes;
+    size_t size = min_u64(range_size(tail), page_bytes);
     if (!size || !(rule->traits & SYSCALL_READS_DATA))
         return 0;
     if ((args[1] | tail.end) % SECTOR_BYTES == 0)
@@ -121,7 +122,7 @@ static size_t tail_size(const struct stub_rule *rule, const uint64_t *args, stru
     uint32_t descriptor = (uint32_t)args[0];
     if (descriptor < STUB_DESCRIPTORS && stub_area()->descriptors[descriptor] == DESCRIPTOR_FILE)
         return 0;
-    vaddr border = page_ceil(tail.start);
+    vaddr border = (tail.start + page_bytes - 1) & -page_bytes;
     return border < tail.start + size && !page_is_readable(border) ? border - tail.start : 0;
 }
 

@@ -8,7 +8,7 @@ from harness import gdb_values, line_of, run
 LINKING = {"dynamic": (), "static": ("-static",)}
 MODES = ["storm", "full_pipe", "fifo", "bad_pointers", "broken_pipe", "masks", "children",
          "own_filter", "take_its_address", "mapped_file", "mapped_program", "heap", "libraries",
-         "flood"]
+         "flood", "partial_copy"]
 
 
 def stub_calls(build, *flags):

@@ -185,6 +185,24 @@ static void bad_pointers(void)
     }
 }
 
+/* A pipe counts its first page, and not what it could copy of the second. */
+static void partial_copy(void)
+{
+    char *pages = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *end = pages + 2 * PAGE;
+    munmap(end, PAGE);
+    char *sent = malloc(2 * PAGE);
+    int ends[2];
+    assert(pipe(ends) == 0);
+    for (int i = 0; i < WARM; i++) {
+        memset(sent, 'a' + i, 2 * PAGE);
+        assert(write(ends[1], sent, 2 * PAGE) == 2 * PAGE);
+        assert(read(ends[0], pages + 200, 2 * PAGE) == PAGE);
+        lseek(ends[0], end[-1], SEEK_SET);
+        assert(read(ends[0], sent, PAGE) == PAGE);
+    }
+}
+
 static void broken_pipe(void)
 {
     int ends[2];
@@ -415,6 +433,7 @@ int main(int argc, char **argv)
         {"full_pipe", full_pipe},
         {"fifo", fifo},
         {"bad_pointers", bad_pointers},
+        {"partial_copy", partial_copy},
         {"broken_pipe", broken_pipe},
         {"masks", masks},
         {"children", children},
