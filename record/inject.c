@@ -73,8 +73,8 @@ static bool find_site(const struct tracee *tracee, struct error *err)
 }
 
 /* Only SIGSTOP gets through the mask. It is put off until the thread is itself again. */
-static bool run_to(struct tracee *tracee, enum tracee_stop goal, bool *stop_put_off,
-                   struct error *err)
+static bool run_with(struct tracee *tracee, int request, enum tracee_stop goal, bool *stop_put_off,
+                     struct error *err)
 {
     do {
         if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal == SIGSTOP) {
@@ -82,7 +82,7 @@ static bool run_to(struct tracee *tracee, enum tracee_stop goal, bool *stop_put_
             tracee->signal = 0;
         }
         bool by_filter = goal == TRACEE_AT_SECCOMP && !tracee->in_syscall;
-        tracee_resume(tracee, by_filter ? PTRACE_CONT : PTRACE_SYSCALL);
+        tracee_resume(tracee, by_filter ? PTRACE_CONT : request);
         if (!tracee_wait(tracee, err))
             return false;
         if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal != SIGSTOP) {
@@ -93,6 +93,24 @@ static bool run_to(struct tracee *tracee, enum tracee_stop goal, bool *stop_put_
         }
     } while (tracee->stop != goal);
     return true;
+}
+
+static bool run_to(struct tracee *tracee, enum tracee_stop goal, bool *stop_put_off,
+                   struct error *err)
+{
+    return run_with(tracee, PTRACE_SYSCALL, goal, stop_put_off, err);
+}
+
+/* A restart takes its first argument from the last call that the thread entered. The kernel skips
+ * this one before a filter of the program's could object. */
+static bool enter_in_vain(struct tracee *tracee, const struct native_registers *registers,
+                          bool *stop_put_off, struct error *err)
+{
+    tracee->registers = *registers;
+    native_aim_at_syscall(&tracee->registers, tracee->memory->syscall_site, SYS_getpid);
+    tracee->registers_changed = true;
+    return run_with(tracee, PTRACE_SYSEMU, TRACEE_AT_ENTRY, stop_put_off, err) &&
+           run_to(tracee, TRACEE_AT_EXIT, stop_put_off, err);
 }
 
 static bool run_call(struct tracee *tracee, const struct injected_call *call, int64_t *result,
@@ -114,13 +132,8 @@ static bool run_call(struct tracee *tracee, const struct injected_call *call, in
     bool ok = run_to(tracee, TRACEE_AT_EXIT, &stop_put_off, err);
     *result = native_syscall_result(&tracee->registers);
     if (ok && !at_entry && native_habits.forgets_calls &&
-        restart_is_asked(native_syscall_result(&saved))) {
-        /* A restart takes its first argument from the last call that the thread entered. */
-        tracee->registers = saved;
-        native_aim_at_syscall(&tracee->registers, tracee->memory->syscall_site, SYS_getpid);
-        tracee->registers_changed = true;
-        ok = run_to(tracee, TRACEE_AT_EXIT, &stop_put_off, err);
-    }
+        restart_is_asked(native_syscall_result(&saved)))
+        ok = enter_in_vain(tracee, &saved, &stop_put_off, err);
     if (ok && at_entry) {
         tracee->registers = saved;
         /* Not through its own instruction, which may by now be a jump into the stub. */

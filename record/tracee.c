@@ -136,7 +136,7 @@ void tracee_resume(struct tracee *tracee, int request)
         has_news(tracee) || ptrace(request, tracee->tid, NULL, signal) != 0;
     if (request != PTRACE_SYSCALL)
         tracee->in_syscall = false;
-    tracee->rehearsing = request == PTRACE_SYSEMU;
+    tracee->rehearsing = false;
     tracee->registers_changed = false;
     tracee->stop = TRACEE_RUNNING;
 }
@@ -145,6 +145,7 @@ void tracee_resume_to_call(struct tracee *tracee)
 {
     bool rehearses = native_habits.hides_register && !tracee->in_syscall;
     tracee_resume(tracee, rehearses ? PTRACE_SYSEMU : PTRACE_SYSCALL);
+    tracee->rehearsing = rehearses;
 }
 
 /* Waits for a status and leaves it to be collected. A dead leader has none while other threads

@@ -58,8 +58,8 @@ struct tracee {
 
 /* Takes note of a status from waitpid. */
 void tracee_stopped(struct tracee *tracee, int status);
-/* `request` is PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SINGLESTEP, PTRACE_LISTEN or PTRACE_DETACH.
- * A thread that was killed meanwhile counts as running. */
+/* `request` is one that ends a stop, such as PTRACE_CONT or PTRACE_DETACH. A thread that was killed
+ * meanwhile counts as running. */
 void tracee_resume(struct tracee *tracee, int request);
 /* As PTRACE_SYSCALL, for a thread that runs the program's code, and so may change any register. */
 void tracee_resume_to_call(struct tracee *tracee);
