@@ -4,8 +4,7 @@
 #include "arch/native.h"
 #include "model/error.h"
 
-/* Enough code to classify an instruction, which on arm64 means looking ahead. */
-#define NATIVE_MAX_INSTRUCTION 64
+#define NATIVE_MAX_INSTRUCTION 16
 
 /* The choices of `record --cpu`. */
 #define NATIVE_CPU_LEVELS "x86-64-v2|x86-64-v3|native"
@@ -26,6 +25,8 @@ bool native_has_signing_keys(pid_t tid);
 bool native_signs_pointers(struct span code);
 /* The value that a new program must find in its auxiliary vector, for the kernel's. */
 uint64_t native_auxv_value(uint64_t type, uint64_t value);
+/* Whether a syscall would reveal, or turn on, a feature that the auxiliary vector then lacks. */
+bool native_asks_for_hidden_feature(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT]);
 
 /* A syscall of two arguments that makes instructions trap in the calling thread, or stop to. */
 struct trap_switch {
@@ -49,11 +50,19 @@ enum instruction_kind {
     INSTRUCTION_PLAIN,
     INSTRUCTION_PRIVATE,     /* plain, and seems to touch no memory that other threads use */
     INSTRUCTION_REPEATED,    /* it can be interrupted half done */
-    INSTRUCTION_EXCLUSIVE,   /* a store-exclusive lies ahead, which any stop makes fail */
     INSTRUCTION_UNSTEPPABLE, /* it enters the kernel, or would notice a single step */
 };
 
 enum instruction_kind native_classify(struct span code, size_t *length);
+
+/* A store-exclusive fails if the kernel has run since its load, but never in replay. */
+enum exclusive_state {
+    EXCLUSIVE_NONE,
+    EXCLUSIVE_OPEN,            /* the load is done and the store may follow */
+    EXCLUSIVE_MAY_HAVE_FAILED, /* the store's status register looks as it would before a retry */
+};
+
+enum exclusive_state native_exclusive_state(pid_t tid, const struct native_registers *registers);
 /* Sets the thread's one hardware breakpoint, or clears it for address 0. */
 MUST_CHECK bool native_break_at(pid_t tid, vaddr address);
 

@@ -166,7 +166,8 @@ static bool take_over(struct thread *thread, struct error *err)
     struct call *call = &thread->call;
     signals_read_mask(thread);
     bool suspended = thread->tracee.stop == TRACEE_AT_TRAP && thread->tracee.signal;
-    if (!back_out_of_entry(thread, err) ||
+    bool in_program = !thread->tracee.in_syscall && thread->tracee.stop != TRACEE_AT_EXIT;
+    if ((in_program && !stepping_leave_exclusive(thread, err)) || !back_out_of_entry(thread, err) ||
         !stepping_leave(thread, address_space_vdso(thread->process->space), err) ||
         !unregister_rseq(thread, err) || !find_tid_word(thread, err) || !traps_arm(thread, err))
         return false;

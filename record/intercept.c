@@ -1,5 +1,6 @@
 #include "record/intercept.h"
 
+#include "arch/traps.h"
 #include "record/affinity.h"
 #include "record/attach.h"
 #include "record/call.h"
@@ -46,6 +47,9 @@ static void refuse_unrecordable(struct thread *thread)
     if (thread->call.id == SYSCALL_PRCTL && thread->call.args[0] == PR_SET_DUMPABLE &&
         thread->call.args[1] == 0)
         call_answer(&thread->call, 0);
+    /* A process that was running before we came may be using the feature already. */
+    if (!tracer->attached && native_asks_for_hidden_feature(thread->call.number, thread->call.args))
+        call_answer(&thread->call, -EINVAL);
     int denial = denials_error(&tracer->denials, thread->call.number);
     if (denial)
         call_answer(&thread->call, -denial);

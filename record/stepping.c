@@ -11,6 +11,8 @@
 
 #define MOST_STEPS 2000
 #define EXCLUSIVE_RETRY_NS 20000
+/* A thread that spins on a lock can look for ever as if its store had failed. */
+#define MOST_DOUBTFUL_RETRIES 4
 
 struct stepping {
     struct thread *thread;
@@ -104,15 +106,22 @@ static bool finish_repeated(struct stepping *stepping, size_t length, struct err
     return true;
 }
 
+static bool is_in_exclusive(const struct tracee *tracee, unsigned *doubts)
+{
+    enum exclusive_state state = native_exclusive_state(tracee->tid, &tracee->registers);
+    return state == EXCLUSIVE_OPEN ||
+           (state == EXCLUSIVE_MAY_HAVE_FAILED && ++*doubts <= MOST_DOUBTFUL_RETRIES);
+}
+
 /* The store is bound to fail now, as it would not in replay, and so would it after single steps.
  * The thread has to go round again at full speed. */
 static bool leave_exclusive(struct stepping *stepping, struct error *err)
 {
     struct thread *thread = stepping->thread;
     struct tracee *tracee = &thread->tracee;
-    hold_off_signals(stepping);
-    size_t length;
-    while (!stepping->diverted && next_instruction(thread, &length) == INSTRUCTION_EXCLUSIVE) {
+    for (unsigned doubts = 0; !stepping->diverted && is_in_exclusive(tracee, &doubts);) {
+        if (!stepping->begun)
+            hold_off_signals(stepping);
         /* No call may pass unseen while its signals are held off. */
         stub_pass_next_call(thread->process);
         thread_resume(thread);
@@ -130,16 +139,17 @@ bool stepping_settle(struct thread *thread, enum stepping_result *out, struct er
 {
     struct stepping stepping = {.thread = thread};
     size_t length;
-    enum instruction_kind kind = next_instruction(thread, &length);
-    bool ok = kind == INSTRUCTION_REPEATED    ? finish_repeated(&stepping, length, err)
-              : kind == INSTRUCTION_EXCLUSIVE ? leave_exclusive(&stepping, err)
-                                              : true;
+    bool ok = leave_exclusive(&stepping, err);
+    if (ok && !stepping.diverted && next_instruction(thread, &length) == INSTRUCTION_REPEATED)
+        ok = finish_repeated(&stepping, length, err);
     return finish(&stepping, ok, out, err);
 }
 
-static bool cannot_step(enum instruction_kind kind)
+bool stepping_leave_exclusive(struct thread *thread, struct error *err)
 {
-    return kind == INSTRUCTION_UNSTEPPABLE || kind == INSTRUCTION_EXCLUSIVE;
+    struct stepping stepping = {.thread = thread};
+    enum stepping_result result;
+    return finish(&stepping, leave_exclusive(&stepping, err), &result, err);
 }
 
 /* Executes the next instruction unless it is of a kind that cannot be stepped. */
@@ -156,7 +166,7 @@ static bool step(struct stepping *stepping, enum instruction_kind *kind, struct 
 
     size_t length;
     *kind = next_instruction(thread, &length);
-    if (cannot_step(*kind))
+    if (*kind == INSTRUCTION_UNSTEPPABLE)
         return true;
     return *kind == INSTRUCTION_REPEATED ? finish_repeated(stepping, length, err)
                                          : run_to_trap(stepping, PTRACE_SINGLESTEP, err);
@@ -183,7 +193,7 @@ bool stepping_advance(struct thread *thread, unsigned accesses, bool in_libc,
          i++) {
         enum instruction_kind kind;
         ok = step(&stepping, &kind, err);
-        stuck = cannot_step(kind);
+        stuck = kind == INSTRUCTION_UNSTEPPABLE;
         if (stuck || runs_in(thread, "/ld-"))
             continue;
         thread->process->tracer->chaos_steps++;

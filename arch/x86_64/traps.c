@@ -51,6 +51,12 @@ bool native_signs_pointers(UNUSED struct span code)
     return false;
 }
 
+bool native_asks_for_hidden_feature(UNUSED uint64_t number,
+                                    UNUSED const uint64_t args[SYSCALL_ARG_COUNT])
+{
+    return false;
+}
+
 uint64_t native_auxv_value(uint64_t type, uint64_t value)
 {
     return type == AT_HWCAP2 ? x86_hwcap2(value) : value;
@@ -155,6 +161,12 @@ enum instruction_kind native_classify(struct span code, size_t *length)
     default:
         return seems_private(&instruction) ? INSTRUCTION_PRIVATE : INSTRUCTION_PLAIN;
     }
+}
+
+enum exclusive_state native_exclusive_state(UNUSED pid_t tid,
+                                            UNUSED const struct native_registers *registers)
+{
+    return EXCLUSIVE_NONE;
 }
 
 static bool set_debug_register(pid_t tid, size_t index, uint64_t value)

@@ -1,5 +1,6 @@
 #include "arch/traps.h"
 
+#include "arch/aarch64/exclusive.h"
 #include "arch/aarch64/host/native.h"
 #include "arch/aarch64/instructions.h"
 #include "arch/aarch64/system_registers.h"
@@ -26,6 +27,12 @@
     (HWCAP_FP | HWCAP_ASIMD | HWCAP_EVTSTRM | HWCAP_AES | HWCAP_PMULL | HWCAP_SHA1 | HWCAP_SHA2 | \
      HWCAP_CRC32 | HWCAP_ATOMICS | HWCAP_FPHP | HWCAP_ASIMDHP | HWCAP_ASIMDRDM | HWCAP_JSCVT |    \
      HWCAP_FCMA | HWCAP_LRCPC | HWCAP_SHA3 | HWCAP_SM3 | HWCAP_SM4 | HWCAP_ASIMDDP | HWCAP_SHA512)
+
+/* Newer than the headers of some systems. */
+#define AUXV_HWCAP3 29
+#define AUXV_HWCAP4 30
+#define OPTION_GET_SHADOW_STACK 74
+#define OPTION_SET_SHADOW_STACK 75
 
 #define ADDRESS_KEYS (PR_PAC_APIAKEY | PR_PAC_APIBKEY | PR_PAC_APDAKEY | PR_PAC_APDBKEY)
 
@@ -78,7 +85,26 @@ uint64_t native_auxv_value(uint64_t type, uint64_t value)
 {
     if (type == AT_HWCAP)
         return value & REPLAYABLE_HWCAPS;
-    return type == AT_HWCAP2 ? 0 : value;
+    return type == AT_HWCAP2 || type == AUXV_HWCAP3 || type == AUXV_HWCAP4 ? 0 : value;
+}
+
+bool native_asks_for_hidden_feature(uint64_t number, const uint64_t args[SYSCALL_ARG_COUNT])
+{
+    if (number != SYS_prctl)
+        return false;
+    switch ((int)args[0]) {
+    case PR_SVE_GET_VL:
+    case PR_SVE_SET_VL:
+    case PR_SME_GET_VL:
+    case PR_SME_SET_VL:
+    case OPTION_GET_SHADOW_STACK:
+    case OPTION_SET_SHADOW_STACK:
+        return true;
+    case PR_SET_TAGGED_ADDR_CTRL: /* its other bits are those of MTE */
+        return args[1] & ~(uint64_t)PR_TAGGED_ADDR_ENABLE;
+    default:
+        return false;
+    }
 }
 
 const struct trap_switch *native_trap_switch(UNUSED const struct cpu_info *cpu, size_t index)
@@ -116,16 +142,25 @@ enum instruction_kind native_classify(struct span code, size_t *length)
     *length = A64_BYTES;
     struct cursor cursor = cursor_over(code);
     uint32_t word = cursor_u32(&cursor);
-    if (cursor.failed || a64_is_svc(word) || a64_is_brk(word) ||
-        (a64_is_exclusive(word) && !a64_is_store_exclusive(word)))
+    if (cursor.failed || a64_is_svc(word) || a64_is_brk(word) || a64_is_exclusive(word))
         return INSTRUCTION_UNSTEPPABLE;
     /* A store that crosses into a page that faults may have written its first part. */
-    enum instruction_kind own =
-        a64_accesses_memory(word) ? INSTRUCTION_REPEATED : INSTRUCTION_PLAIN;
-    while (!a64_is_exclusive(word) && !cursor.failed &&
-           (a64_ending(word) == FLOW_ENDS_PLAIN || a64_ending(word) == FLOW_ENDS_BRANCH))
-        word = cursor_u32(&cursor);
-    return a64_is_store_exclusive(word) ? INSTRUCTION_EXCLUSIVE : own;
+    return a64_accesses_memory(word) ? INSTRUCTION_REPEATED : INSTRUCTION_PLAIN;
+}
+
+static uint32_t peek_word(void *tid, vaddr address)
+{
+    /* An aligned pair of instructions lies in one page. */
+    errno = 0;
+    uint64_t pair = (uint64_t)ptrace(PTRACE_PEEKTEXT, *(pid_t *)tid, address & ~UINT64_C(7), NULL);
+    return errno ? 0 : (uint32_t)(address & A64_BYTES ? pair >> 32 : pair);
+}
+
+enum exclusive_state native_exclusive_state(pid_t tid, const struct native_registers *registers)
+{
+    const struct user_regs_struct *user = &arm_native_const(registers)->user;
+    return a64_exclusive_state((struct a64_code){peek_word, &tid}, user->pc,
+                               (const uint64_t *)user->regs);
 }
 
 /* One single step finishes any instruction, so none is needed. */
