@@ -227,13 +227,15 @@ bool stub_stopped(struct thread *thread, struct error *err)
     bool inside = range_contains((struct range){STUB_CODE, STUB_RULES}, pc);
     if (inside && tracee_may_be_rewound(&thread->tracee) && !learn_result(thread, err))
         return false;
+    /* A slot, too, may have saved registers at the far end of the page. */
+    const struct stub_site *site = site_of_slot(process->stub, pc);
     union stub_page page;
     if (!read_stub(process, STUB_AREA, &page,
-                   inside ? sizeof page : offsetof(struct stub_area, descriptors), err))
+                   inside || site ? sizeof page : offsetof(struct stub_area, descriptors), err))
         return false;
 
-    const struct stub_site *site =
-        site_of_slot(process->stub, inside ? stub_current_slot(&page, registers) : pc);
+    if (inside)
+        site = site_of_slot(process->stub, stub_current_slot(&page, registers));
     if (inside && !site)
         return damaged(process, err);
     if (!site)

@@ -93,6 +93,28 @@ SCENARIO(filtered_service)
     join(threads[1]);
 }
 
+static volatile sig_atomic_t ticks;
+
+static void tick(int number)
+{
+    ticks += number == SIGALRM;
+}
+
+/* The stub borrows x30, and some of the signals find the thread on its way in or out. */
+SCENARIO(link_register_among_signals)
+{
+    handle(SIGALRM, tick, 0);
+    alarm_every(1500);
+    for (uint64_t i = 1; ticks < 500; i++) {
+        register int64_t x0 __asm__("x0") = -1;
+        register uint64_t x8 __asm__("x8") = SYS_lseek;
+        register uint64_t x30 __asm__("x30") = i;
+        __asm__ volatile("svc 0" : "+r"(x0), "+r"(x8), "+r"(x30));
+        CHECK(x0 == -EBADF && x8 == SYS_lseek && x30 == i);
+    }
+    alarm_every(0);
+}
+
 /* Fails without yore on a CPU that has any of them. */
 SCENARIO(newer_features_are_absent)
 {
