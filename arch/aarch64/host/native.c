@@ -206,7 +206,7 @@ void native_aim_at_syscall(struct native_registers *registers, vaddr site, uint6
     struct arm_native *native = arm_native(registers);
     native->phase = ARM_AIMED;
     native->number = NATIVE_NO_SYSCALL;
-    native->user.pc = site;
+    arm_native_move(&native->user, site);
     native->user.regs[0] = native->first_arg;
     native->user.regs[A64_SYSCALL_NUMBER] = number;
 }

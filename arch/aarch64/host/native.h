@@ -37,3 +37,11 @@ static inline const struct arm_native *arm_native_const(const struct native_regi
 {
     return (const struct arm_native *)registers->words;
 }
+
+/* Just after an indirect branch the CPU expects a landing pad, and would fault at another place. */
+static inline void arm_native_move(struct user_regs_struct *user, vaddr pc)
+{
+    const uint64_t branch_type = 3 << 10;
+    user->pstate &= ~branch_type;
+    user->pc = pc;
+}

@@ -158,7 +158,7 @@ struct stub_debt stub_unwind(const struct stub_site *site, const union stub_page
     if (phase != STUB_RETURNED)
         native->phase = ARM_PLAIN;
     if (phase == STUB_BEGUN) {
-        now->pc = site->resume - A64_BYTES;
+        arm_native_move(now, site->resume - A64_BYTES);
         return (struct stub_debt){.kind = STUB_OWES_NOTHING};
     }
     now->regs[0] = (uint64_t)result;
