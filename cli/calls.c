@@ -3,8 +3,14 @@
 #include "model/call_stack.h"
 #include "model/scope.h"
 #include "model/symbols.h"
+#include "replay/query/code_map.h"
 
 #define FRAMES_SHOWN 1000
+
+static bool is_long_jump(void *symbols, vaddr from, vaddr to)
+{
+    return code_jump_is_long(symbols, from, to);
+}
 
 static bool starts_function(void *symbols, vaddr address)
 {
@@ -47,7 +53,8 @@ static bool run(const struct monitor_call *call, struct error *err)
         return error_set(err, "there is no thread %d here", call->tid);
     vaddr pc = arch_pc(view->arch, &registers);
 
-    struct call_observer observer = {.starts_function = starts_function, .context = symbols};
+    struct call_observer observer = {
+        .starts_function = starts_function, .context = symbols, .is_long_jump = is_long_jump};
     struct call_query query = {
         call->tid, {target->process->first_snapshot, 0}, call->interrupted, call->context};
     struct call_stack stack;

@@ -16,6 +16,7 @@ struct thread {
     vaddr end;
     vaddr interrupted; /* not 0: a handler may begin, which would come back here */
     bool signalled;    /* a handler does begin */
+    size_t raised;     /* the depth of a frame that may lie on a stack above its caller's, or 0 */
 };
 
 struct call_tracker {
@@ -146,12 +147,33 @@ static void follow_return(struct call_tracker *tracker, struct call_stack *stack
         leave_down_to(tracker, stack, depth, to->position);
 }
 
-static bool follow_jump(struct call_tracker *tracker, struct call_stack *stack, bool indirect,
+static bool is_raised(const struct call_stack *stack, size_t depth)
+{
+    const struct call_frame *frames = stack->frames.items;
+    return depth && depth < stack->frames.count && frames[depth - 1].sp &&
+           frames[depth].sp > frames[depth - 1].sp;
+}
+
+/* siglongjmp takes the stack pointer down, if the signal stack lies above the thread's own. */
+static void leave_raised(struct call_tracker *tracker, struct thread *thread,
+                         const struct flow_item *to)
+{
+    struct call_stack *stack = &thread->stack;
+    const struct call_observer *observer = &tracker->observer;
+    if (is_raised(stack, thread->raised) && to->sp < top(stack)->sp && observer->is_long_jump &&
+        observer->is_long_jump(observer->context, thread->end - 1, to->start))
+        leave_down_to(tracker, stack, thread->raised, to->position);
+}
+
+static bool follow_jump(struct call_tracker *tracker, struct thread *thread, bool indirect,
                         const struct flow_item *to)
 {
+    struct call_stack *stack = &thread->stack;
     size_t before = stack->frames.count;
-    if (indirect)
+    if (indirect) {
+        leave_raised(tracker, thread, to);
         leave_unwound(tracker, stack, to);
+    }
     if (stack->frames.count != before || !tracker->observer.starts_function ||
         top(stack)->entry == to->start ||
         !tracker->observer.starts_function(tracker->observer.context, to->start))
@@ -203,12 +225,12 @@ static bool arrive(struct call_tracker *tracker, struct thread *thread, const st
         return true;
     case FLOW_ENDS_JUMP:
     case FLOW_ENDS_INDIRECT_JUMP:
-        return follow_jump(tracker, stack, ending == FLOW_ENDS_INDIRECT_JUMP, to);
+        return follow_jump(tracker, thread, ending == FLOW_ENDS_INDIRECT_JUMP, to);
     case FLOW_ENDS_SYSCALL:
         return follow_syscall(tracker, thread, to);
     default:
         return !stack->frames.count || !tracker->observer.asks_at_branches ||
-               follow_jump(tracker, stack, false, to);
+               follow_jump(tracker, thread, false, to);
     }
 }
 
@@ -222,6 +244,8 @@ static bool take_range(struct call_tracker *tracker, struct thread *thread,
                       : arrive(tracker, thread, range);
     if (ok && !stack->frames.count)
         ok = enter(tracker, stack, CALL_EARLIER, 0, range);
+    if (is_raised(stack, stack->frames.count - 1) && !is_raised(stack, thread->raised))
+        thread->raised = stack->frames.count - 1;
     thread->ending = range->ending;
     thread->end = range->end;
     thread->interrupted = 0;

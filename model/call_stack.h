@@ -3,7 +3,7 @@
  * needed, so this works on a bare trace and on a smashed stack.
  *
  * Frames end at a return. Those that longjmp or an exception skips end when the stack pointer rises
- * past them or, where the flow has no stack pointer, when an outer frame returns.
+ * past them or falls off a signal stack; where the flow has none, when an outer frame returns.
  */
 #pragma once
 
@@ -43,6 +43,9 @@ struct call_observer {
     void *context;
     bool asks_at_branches; /* so a conditional branch or a fall-through can be a tail call too */
     bool calls_keep_sp;    /* the architecture's calls push nothing */
+    /* Whether a jump leads into the middle of another function. Without it, one out of a handler
+     * whose stack lies above the thread's ends no frame. */
+    bool (*is_long_jump)(void *context, vaddr from, vaddr to);
 };
 
 struct call_tracker;

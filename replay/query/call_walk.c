@@ -112,6 +112,11 @@ static bool starts_function(void *context, vaddr address)
     return next && !code_function_continues(next, current);
 }
 
+static bool is_long_jump(void *context, vaddr from, vaddr to)
+{
+    return code_jump_is_long(((struct walker *)context)->walk.code.symbols, from, to);
+}
+
 static void leave_call(struct walker *walker, struct walk_thread *thread)
 {
     const struct walk_call *call = &thread->calls.items[--thread->calls.count];
@@ -436,8 +441,8 @@ bool call_walk(const struct walk_request *request, const struct walk_observer *o
     walker->err = err;
     log_view_init(&walker->log, request->target->recording, request->target->process);
     bool calls_keep_sp = !walker->log.view.arch->abi->call_pushes;
-    walker->tracker = call_tracker_create(
-        &(struct call_observer){starts_function, on_enter, on_leave, walker, true, calls_keep_sp});
+    walker->tracker = call_tracker_create(&(struct call_observer){
+        starts_function, on_enter, on_leave, walker, true, calls_keep_sp, is_long_jump});
     if (!walker->tracker)
         return error_no_memory(err);
 

@@ -56,11 +56,24 @@ struct code_extent code_extent_at(struct symbols *symbols, vaddr address)
                                 .start = module ? module_function_start(module, address) : 0};
 }
 
+static bool is_named_cold(struct code_extent extent)
+{
+    return extent.name && strstr(extent.raw_name, ".cold");
+}
+
+bool code_jump_is_long(struct symbols *symbols, vaddr from, vaddr to)
+{
+    struct code_extent left = code_extent_at(symbols, from);
+    struct code_extent reached = code_extent_at(symbols, to);
+    return reached.start && reached.start != to && reached.start != left.start && !left.is_stub &&
+           !is_named_cold(left) && !is_named_cold(reached);
+}
+
 static bool is_part(const struct code_map *map, struct code_extent extent)
 {
     const struct abi *abi = arch_by_id(recording_info(map->recording)->arch)->abi;
     if (extent.name)
-        return strstr(extent.raw_name, ".cold");
+        return is_named_cold(extent);
     return extent.module && !extent.is_stub &&
            module_has_frame_at(extent.module, abi, extent.start);
 }

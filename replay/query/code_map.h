@@ -38,6 +38,9 @@ struct code_extent {
 
 struct code_extent code_extent_at(struct symbols *symbols, vaddr address);
 
+/* Whether a jump leads into the middle of another function, as longjmp's does. */
+bool code_jump_is_long(struct symbols *symbols, vaddr from, vaddr to);
+
 struct code_line {
     const char *file; /* or "" */
     unsigned line;

@@ -30,7 +30,12 @@ struct probed_thread {
 
     /* In a worker. */
     enum flow_ending ending; /* of its latest range */
-    vaddr sp;                /* the lowest since its latest call, return or indirect jump */
+    vaddr first_sp;          /* after its latest call, return or indirect jump */
+    vaddr sp;                /* the lowest since then */
+    vaddr pc;                /* at the start of its latest range */
+    /* In a handler on a stack above the thread's own: from the old stack pointer to the new. */
+    struct range raised;
+    vaddr signalled_at; /* the stack pointer at a signal that came after its latest range */
 
     /* In the process that asked. */
     struct buffer samples;

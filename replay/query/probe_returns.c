@@ -37,7 +37,7 @@ bool prober_inherit_calls(struct prober *prober, int32_t tid)
     struct frame frame;
     if (!thread || !frame_innermost(prober->symbols, scanner_view(prober->scanner), tid, &frame))
         return thread;
-    thread->sp = frame.registers[frame.view->arch->abi->sp];
+    thread->first_sp = thread->sp = frame.registers[frame.view->arch->abi->sp];
     for (;;) {
         struct symbol symbol;
         struct open_call call = {0};
@@ -45,6 +45,9 @@ bool prober_inherit_calls(struct prober *prober, int32_t tid)
             call.waiting.function = symbol.range.start;
         if (!describe_call(&frame, &call))
             break;
+        vaddr inner = thread->calls.count ? thread->calls.items[thread->calls.count - 1].cfa : 0;
+        if (call.cfa < inner)
+            thread->raised = (struct range){call.cfa, inner};
         if (!VEC_PUSH(&thread->calls, call))
             return false;
     }
@@ -130,11 +133,11 @@ bool prober_await_return(struct prober *prober, struct frame frame, struct open_
            probe_points_add_return(&prober->points, call->waiting.return_address);
 }
 
-/* longjmp and exceptions end in a jump that takes the stack pointer past the calls they abandon. */
-static bool take_unwinding(struct prober *prober, const struct flow_item *landing,
-                           struct error *err)
+/* Ends the calls whose CFA lies above `low`, and no higher than `high`. */
+static bool abandon(struct prober *prober, vaddr low, vaddr high, const struct flow_item *landing,
+                    struct error *err)
 {
-    struct range cfas = {prober->flowing->sp + 1, landing->sp + 1};
+    struct range cfas = {low + 1, high + 1};
     struct open_call *call = probed_thread_find(prober->flowing, cfas);
     /* Where a call pushes nothing, a tail call too takes the stack pointer up to the CFA. */
     if (!call ||
@@ -147,12 +150,42 @@ static bool take_unwinding(struct prober *prober, const struct flow_item *landin
     return prober_emit(prober, landing->position, err);
 }
 
+/* longjmp and exceptions end in a jump that takes the stack pointer past the calls they abandon:
+ * upwards, or down from a signal stack. */
+static bool take_jump(struct prober *prober, const struct flow_item *landing, struct error *err)
+{
+    struct probed_thread *thread = prober->flowing;
+    struct range raised = thread->raised;
+    if (raised.end && landing->sp < thread->first_sp &&
+        code_jump_is_long(prober->symbols, thread->pc, landing->start)) {
+        thread->raised = (struct range){0};
+        return abandon(prober, thread->first_sp, raised.end + sizeof(vaddr), landing, err) &&
+               abandon(prober, raised.start, landing->sp, landing, err);
+    }
+    return landing->sp <= thread->sp || abandon(prober, thread->sp, landing->sp, landing, err);
+}
+
+static void take_range(struct probed_thread *thread, const struct flow_item *range)
+{
+    if (thread->signalled_at && range->sp > thread->signalled_at && !thread->raised.end)
+        thread->raised = (struct range){thread->signalled_at, range->sp};
+    else if (thread->ending == FLOW_ENDS_SYSCALL && range->sp <= thread->raised.start)
+        thread->raised = (struct range){0};
+    thread->signalled_at = 0;
+    /* A range can end anywhere, so also between the loading of sp and the jump. */
+    if (thread->ending >= FLOW_ENDS_INDIRECT_JUMP || !thread->sp)
+        thread->first_sp = thread->sp = range->sp;
+    thread->sp = min_u64(thread->sp, range->sp);
+    thread->pc = range->start;
+    thread->ending = range->ending;
+}
+
 bool prober_take_flow(UNUSED struct scanner *scanner, void *state, const struct flow_item *items,
                       size_t count, struct error *err)
 {
     struct prober *prober = state;
     for (const struct flow_item *item = items; item < items + count; item++) {
-        if (item->kind != FLOW_RANGE)
+        if (item->kind != FLOW_RANGE && item->kind != FLOW_SIGNAL)
             continue;
         if (!prober->flowing || prober->flowing_tid != item->tid) {
             prober->flowing_tid = item->tid;
@@ -161,13 +194,14 @@ bool prober_take_flow(UNUSED struct scanner *scanner, void *state, const struct 
         struct probed_thread *thread = prober->flowing;
         if (!thread)
             return error_no_memory(err);
-        if (thread->ending == FLOW_ENDS_INDIRECT_JUMP && item->sp > thread->sp &&
-            !take_unwinding(prober, item, err))
+        if (item->kind == FLOW_SIGNAL) {
+            thread->signalled_at = item->sp;
+            continue;
+        }
+        if (thread->ending == FLOW_ENDS_INDIRECT_JUMP && !thread->signalled_at &&
+            !take_jump(prober, item, err))
             return false;
-        /* A range can end anywhere, so also between the loading of sp and the jump. */
-        if (thread->ending >= FLOW_ENDS_INDIRECT_JUMP || item->sp < thread->sp || !thread->sp)
-            thread->sp = item->sp;
-        thread->ending = item->ending;
+        take_range(thread, item);
     }
     return true;
 }

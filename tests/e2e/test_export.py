@@ -237,6 +237,11 @@ def test_slices_nest_after_longjmp_and_signals(probed):
     assert "times are estimated" in stacks
 
 
+def test_slices_nest_after_siglongjmp_wherever_the_signal_stack_lies():
+    _, stacks = timeline(export(record(build("signal_stacks", "-O2")), "perfetto"))
+    assert ending_in(stacks, "main;job_run") == ending_in(stacks, "main;job_done") == 8
+
+
 def test_slices_nest_after_exceptions():
     recording = record(build("probed_throw.cc", "-O2"))
     start = yore("probe", recording, "main", "--json").rows[0]["position"]

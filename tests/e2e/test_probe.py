@@ -253,6 +253,14 @@ def test_a_longjmp_just_before_a_snapshot_ends_its_calls():
     assert outline(probe(recording, "leap", "--tree")) == "0>leap 0!leap"
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_siglongjmp_ends_calls_on_both_stacks_wherever_the_signal_stack_lies(level):
+    recording = record(build("signal_stacks", level), options=["--interval", "1ms"])
+    calls = "0>job_run 1>job_rescue 1{0}job_rescue 0{0}job_run 0>job_done 0<job_done"
+    assert outline(probe(recording, "job_*", "--tree")) == " ".join(
+        calls.format(end) for end in "<!" * 4)
+
+
 def test_a_libc_function_has_arguments_and_a_backtrace(probed):
     rows = probe(probed, "calloc", "--if", "$arg1 > 7000", "--print", "$arg1", "--backtrace")
     assert [row["print"]["$arg1"] for row in rows] == [7001, 7002, 7003]
