@@ -21,6 +21,7 @@ struct prepared_site {
     /* Optimisation left no instruction there that belongs to the function, so no frame either. */
     bool frameless;
     bool names_local[PROBE_SLOTS]; /* or a register, so its value cannot wait for the return */
+    bool is_invalid[PROBE_SLOTS];  /* here; finding that out takes a search of all symbols */
     size_t argument_count;         /* of a marker, or of a function without DWARF */
     struct expression *arguments[MARKER_ARGUMENTS_MAX];
 };
@@ -181,6 +182,7 @@ static void find_locals(struct probe_sampler *sampler, struct frame frame,
         vec_deinit(&used.memory);
         buffer_clear(&sampler->text);
         expression_qualify(sampler->at_entry[slot], &frame, &sampler->text);
+        prepared->is_invalid[slot] = !ok;
         prepared->names_local[slot] =
             !ok || used.function || used.registers || sampler->text.size != strlen(text);
     }
@@ -261,6 +263,10 @@ static bool evaluate_at_entry(struct probe_sampler *sampler, const struct prepar
                               size_t slot, const struct frame *frame, struct value *out,
                               struct error *err)
 {
+    if (prepared->is_invalid[slot] && (prepared->frameless || *sampler->complaint.message)) {
+        *err = sampler->complaint;
+        return tolerate(sampler, prepared, out, err);
+    }
     bool ok = expression_evaluate(sampler->at_entry[slot], frame, out, NULL, err);
     return (ok && !(prepared->frameless && prepared->names_local[slot])) ||
            tolerate(sampler, prepared, out, err);
@@ -349,11 +355,12 @@ bool probe_sample_exit(struct probe_sampler *sampler, const struct probe_site *s
         shown = describe(sampler, &result, frame, sampler->plan.bare_strings);
     }
     probe_value_encode(&shown, out);
+    const struct prepared_site *prepared = map_get(&sampler->prepared, (uintptr_t)site);
     for (size_t slot = 0; slot < PROBE_SLOTS; slot++) {
         struct value value;
         shown = (struct probe_value){0};
-        /* One that has been evaluated on entry may fail here, since it named a local. */
-        if (sampler->at_exit[slot] &&
+        /* One that names a local has been evaluated on entry, and would fail here, slowly. */
+        if (sampler->at_exit[slot] && !(prepared && prepared->names_local[slot]) &&
             expression_evaluate(sampler->at_exit[slot], frame, &value, NULL, err))
             shown = describe_slot(sampler, slot, &value, frame);
         else if (sampler->at_exit[slot] && !sampler->at_entry[slot] &&

@@ -15,12 +15,12 @@ def calls(bench, count):
     return Workload([build(HERE / "probes_run.c", "-O2"), bench.workloads.amount(count)])
 
 
-def count_row(bench):
-    workload = calls(bench, HITS)
+def count_row(spec, hits, target, bench):
+    workload = calls(bench, hits)
     recorder(workload)()
     times = interleave(bench.runs, native=runner(workload),
-                       yore=lambda: seconds(YORE, "probe", "run", "mix", "--count-by", "kind"))
-    yield Figure("yore", ratios(times["yore"], times["native"]), "x", 3)
+                       yore=lambda: seconds(YORE, "probe", "run", spec, "--count-by", "kind"))
+    yield Figure("yore", ratios(times["yore"], times["native"]), "x", target)
 
 
 def export(kind):
@@ -53,7 +53,8 @@ def memory_row(bench):
 
 
 ROWS = {
-    "probe/count-by": count_row,
+    "probe/count-by": functools.partial(count_row, "mix", HITS, 3),
+    "probe/returns": functools.partial(count_row, "mix:return", HITS // 10, None),
     "export/callgrind-gzip": functools.partial(callgrind_row, "gzip"),
     "export/callgrind-sqlite3": functools.partial(callgrind_row, "sqlite3"),
     "export/callgrind-python3": functools.partial(callgrind_row, "python3"),
