@@ -30,7 +30,7 @@ static bool create(struct scanner *scanner, UNUSED struct span parameters, void 
     SCOPED(heap_free) struct watcher *watcher = calloc(1, sizeof *watcher);
     if (!watcher)
         return error_no_memory(err);
-    if (!symbols_create(scanner_recording(scanner), NULL, &watcher->symbols, err))
+    if (!scanner_symbols_create(scanner, &watcher->symbols, err))
         return false;
     watcher->next_segment = UINT64_MAX;
     *state = TAKE(watcher);
