@@ -13,7 +13,8 @@ from harness import ROOT, run, yore
 MEMORY_CASES = {
     "anonymous_memory": "stack_growth remapping discarding protecting",
     "mapped_files": "two_views writing_under_a_private_mapping",
-    "generated_code": "rewritten_in_place rewriting_itself flipping_access through_a_second_view",
+    "generated_code": """rewritten_in_place rewriting_itself flipping_access through_a_second_view
+        delivered_then_rewritten""",
 }
 QUESTIONS = {
     **{f"verify-{case}": f"verify {case}.run"

@@ -24,7 +24,7 @@ CASES = {
         ring_in_a_memfd remapping_files nameless_files large_files""",
     "shared_memory": "inherited spinning restoring by_name system_v written_by_a_syscall",
     "generated_code": """rewritten_in_place rewriting_itself flipping_access through_a_second_view
-        through_proc_mem plugins""",
+        delivered_then_rewritten through_proc_mem plugins""",
 }
 every_case = pytest.mark.parametrize(
     "program, case", [(name, case) for name, cases in CASES.items() for case in cases.split()])

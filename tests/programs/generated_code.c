@@ -13,6 +13,7 @@ int plugin(int value)
 #include "memory_cases.h"
 
 #include <dlfcn.h>
+#include <sys/uio.h>
 
 #define ALL_ACCESS (READ_WRITE | PROT_EXEC)
 
@@ -65,6 +66,21 @@ static void rewritten_in_place(void)
         put_adder(code, i);
         call(code);
     }
+}
+
+/* The program's first access to the page is to run it. */
+static void delivered_then_rewritten(void)
+{
+    char *code = map(PAGE, ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char adder[ADDER_BYTES];
+    int ends[2];
+    put_adder(adder, 1);
+    if (pipe(ends) || write(ends[1], adder, sizeof adder) < 0 ||
+        readv(ends[0], &(struct iovec){code, sizeof adder}, 1) < 0)
+        abort();
+    call(code);
+    put_adder(code, 2);
+    call(code);
 }
 
 static void rewriting_itself(void)
@@ -134,8 +150,13 @@ static void plugins(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(rewritten_in_place),    CASE(rewriting_itself), CASE(flipping_access),
-        CASE(through_a_second_view), CASE(through_proc_mem), CASE(plugins),
+        CASE(rewritten_in_place),
+        CASE(delivered_then_rewritten),
+        CASE(rewriting_itself),
+        CASE(flipping_access),
+        CASE(through_a_second_view),
+        CASE(through_proc_mem),
+        CASE(plugins),
     };
     return RUN_CASE(cases, argv[argc > 0]);
 }

@@ -159,10 +159,13 @@ static bool map_region(struct unicorn *machine, vaddr pointer)
                                   engine_pointer(region.start - tag)) == UC_ERR_OK;
 }
 
-static bool on_unmapped(UNUSED uc_engine *engine, UNUSED uc_mem_type type, uint64_t address,
-                        int size, UNUSED int64_t value, void *machine)
+/* A fetch fails all the same, and the next run makes it anew. Unicorn would keep the translation
+ * that is under way without knowing its page, so that nothing could drop it. */
+static bool on_unmapped(UNUSED uc_engine *engine, uc_mem_type type, uint64_t address, int size,
+                        UNUSED int64_t value, void *machine)
 {
-    return map_region(machine, address) && map_region(machine, address + (uint64_t)size - 1);
+    return map_region(machine, address) && map_region(machine, address + (uint64_t)size - 1) &&
+           type != UC_MEM_FETCH_UNMAPPED;
 }
 
 void unicorn_stop(struct unicorn *machine)
