@@ -126,9 +126,8 @@ static size_t repeated_bytes(const struct perf_buffer *buffer, size_t index)
         return 0;
     size_t repeated = (before->offset + size - data->offset) % ring;
     size_t shared = min_u64(repeated, size);
-    bool same = shared >= EVIDENCE_BYTES &&
-                !memcmp(before->bytes.data + size - shared, data->bytes.data + repeated - shared,
-                        shared);
+    bool same = shared >= EVIDENCE_BYTES && !memcmp(before->bytes.data + size - shared,
+                                                    data->bytes.data + repeated - shared, shared);
     return same ? repeated : 0;
 }
 

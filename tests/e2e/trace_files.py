@@ -40,7 +40,8 @@ def elf(machine, address, code, build_id=b""):
 def zstd(data):
     library = ctypes.CDLL("libzstd.so.1")
     out = ctypes.create_string_buffer(2 * len(data) + 100)
-    size = library.ZSTD_compress(out, ctypes.c_size_t(len(out)), data, ctypes.c_size_t(len(data)), 1)
+    size = library.ZSTD_compress(out, ctypes.c_size_t(len(out)), data,
+                                 ctypes.c_size_t(len(data)), 1)
     return out.raw[:size]
 
 
