@@ -125,6 +125,10 @@ struct session {
     struct lone_step lone_step;
     enum stride stride;
     struct watch_hits watch_hits;
+    struct {
+        vaddr address;
+        unsigned reads; /* of its tag and its size in turn, with no other read between */
+    } stalling_record;
     /* What the client believes, so that it can be told when moving in time changes that. */
     uint32_t known_image;
     uint64_t known_libraries; /* a hash; 0 until it has connected */

@@ -1,6 +1,7 @@
 /* Reading registers and memory. What is not known exactly is withheld. */
 #include "gdbserver/session.h"
 
+#include "model/abi.h"
 #include "model/scope.h"
 
 struct thread_registers {
@@ -59,6 +60,27 @@ static void handle_read_register(struct session *session, struct cursor *packet)
         reply_failure(session);
 }
 
+/*
+ * GDB 13 reads the tag and the size of one kind of record in a signal frame for ever. It takes a
+ * failed read for the end of the records, and by then it has found the registers.
+ */
+static bool is_stalled(struct session *session, vaddr address, struct span bytes)
+{
+    const uint32_t tag = session_view(session)->arch->abi->stalling_record;
+    const unsigned reads_max = 16;
+    unsigned reads = session->stalling_record.reads;
+    session->stalling_record.reads = 0;
+    if (!tag || bytes.size != sizeof tag)
+        return false;
+    if (reads && address == session->stalling_record.address + reads % 2 * sizeof tag) {
+        session->stalling_record.reads = reads == reads_max ? 0 : reads + 1;
+        return reads == reads_max;
+    }
+    session->stalling_record.address = address;
+    session->stalling_record.reads = memcmp(bytes.data, &tag, sizeof tag) == 0;
+    return false;
+}
+
 static void handle_read_memory(struct session *session, struct cursor *packet)
 {
     vaddr address = packet_number(packet);
@@ -70,7 +92,7 @@ static void handle_read_memory(struct session *session, struct cursor *packet)
     size = range_size(range_at(address, size));
     SCOPED(heap_free) uint8_t *bytes = malloc(size + 1);
     size_t got = bytes && size ? view->ops->read_memory(view, address, bytes, size) : 0;
-    if (got)
+    if (got && !is_stalled(session, address, (struct span){bytes, got}))
         packet_put_hex(&session->reply, bytes, got);
     else
         reply_failure(session);

@@ -18,6 +18,7 @@ struct abi {
      * this far above its stack pointer, by their numbers, and the pc follows the stack pointer. */
     struct span sigreturn_code;
     uint16_t signal_registers;
+    uint32_t stalling_record; /* not 0: the tag of a record there that GDB cannot get past */
 
     uint8_t arguments[ABI_ARGUMENT_REGISTERS_MAX]; /* for integers and pointers */
     uint8_t argument_count;

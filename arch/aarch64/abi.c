@@ -17,6 +17,8 @@ static const uint32_t sigreturn_code[] = {0xd2801168, 0xd4000001};
 /* In the kernel's frame: a siginfo_t, a ucontext_t up to its mcontext_t, and the fault's address.
  */
 #define SIGNAL_REGISTERS (128 + 176 + 8)
+/* The kernel adds this record on a CPU with SVE, even for a program that is told of none. */
+#define SVE_RECORD 0x53564501
 
 const struct abi aarch64_abi = {
     .sp = DWARF_SP,
@@ -26,6 +28,7 @@ const struct abi aarch64_abi = {
     .code_mask = (UINT64_C(1) << 48) - 1,
     .sigreturn_code = {(const uint8_t *)sigreturn_code, sizeof sigreturn_code},
     .signal_registers = SIGNAL_REGISTERS,
+    .stalling_record = SVE_RECORD,
     .arguments = {0, 1, 2, 3, 4, 5, 6, 7},
     .argument_count = 8,
     .results = {0, 1},
