@@ -30,6 +30,7 @@ struct dependencies {
     bool registers;           /* a register was named */
     bool thread;              /* a thread-local was used */
     bool variables;           /* a variable was named */
+    const char *discarded;    /* a variable that was named and has no value anywhere, or NULL */
     bool uninitialized;       /* a local was used that holds rubbish until it is first written */
     const char *function;     /* the one that was named in `function::local`, or NULL */
     bool several_functions;   /* and those of others too */

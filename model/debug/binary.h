@@ -7,7 +7,8 @@
 
 struct elf_symbol {
     const char *raw_name;
-    const char *name; /* demangled on first use */
+    const char *name;   /* demangled on first use */
+    const char *source; /* the file of a local one, or NULL */
     struct range range;
     uint8_t type; /* STT_ */
     bool is_global;

@@ -202,20 +202,22 @@ static bool names_code_or_data(const GElf_Sym *symbol)
            (type == STT_NOTYPE && GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
 }
 
-void elf_file_each_symbol(struct elf_file *file,
-                          void (*visit)(void *context, const char *name, const Elf64_Sym *symbol),
-                          void *context)
+void elf_file_each_symbol(struct elf_file *file, elf_symbol_visitor *visit, void *context)
 {
     for (size_t index = 0; index < file->sections.count; index++) {
         const Elf64_Shdr *header = &file->sections.items[index].header;
         if (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM)
             continue;
         Elf_Data *data = section_data(file, index);
+        const char *source = NULL;
         GElf_Sym symbol;
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
             const char *name = elf_strptr(file->handle, header->sh_link, symbol.st_name);
-            if (name && *name && names_code_or_data(&symbol))
-                visit(context, name, &symbol);
+            bool is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
+            if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+                source = name && *name ? name : NULL;
+            else if (name && *name && names_code_or_data(&symbol))
+                visit(context, name, is_local ? source : NULL, &symbol);
         }
     }
 }

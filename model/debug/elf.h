@@ -36,10 +36,11 @@ uint64_t elf_section_size(const struct elf_file *file, const struct elf_section 
 struct span elf_section_content(struct elf_file *file, struct elf_section *section);
 struct span elf_file_build_id(const struct elf_file *file);
 
+/* `source` is the file that a local symbol was compiled from; otherwise, or if unknown, NULL. */
+typedef void elf_symbol_visitor(void *context, const char *name, const char *source,
+                                const Elf64_Sym *symbol);
 /* Visits the defined functions and objects of both symbol tables. */
-void elf_file_each_symbol(struct elf_file *file,
-                          void (*visit)(void *context, const char *name, const Elf64_Sym *symbol),
-                          void *context);
+void elf_file_each_symbol(struct elf_file *file, elf_symbol_visitor *visit, void *context);
 /* Finds a dynamic relocation of this type against the file itself or a symbol that it defines.
  * Yields where it applies, and the symbol's value plus the addend. */
 bool elf_file_own_relocation(struct elf_file *file, uint32_t type, vaddr *slot, uint64_t *value);

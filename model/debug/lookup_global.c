@@ -37,6 +37,42 @@ static uint64_t identity(const struct variable *variable)
     return program.count ? program.operations[0].first : variable->word;
 }
 
+static bool symbol_stands_for(struct binary *binary, struct elf_symbol *symbol,
+                              const struct named_die *global)
+{
+    /* Where the linker has made a hidden symbol local, it may still name the file. */
+    if (symbol->source ? !path_matches(unit_name(global->die), symbol->source)
+                       : !die_holder(global->die, DW_AT_external))
+        return false;
+    const char *name = elf_symbol_name(binary, symbol);
+    static const char anonymous[] = "(anonymous namespace)::";
+    if (strncmp(name, anonymous, strlen(anonymous)) == 0)
+        name += strlen(anonymous);
+    /* A static that is defined outside its namespace is indexed without it. */
+    return die_has(global->die, DW_AT_specification) ? name_matches(name, global->name)
+                                                     : strcmp(name, global->name) == 0;
+}
+
+/* Some compilers give a thread-local no location, but its symbol has one. */
+static void locate_thread_local(const struct named_die *global, struct variable *variable)
+{
+    struct binary *binary = variable->module->binary;
+    struct elf_symbol *symbols;
+    size_t count = binary_symbols(binary, &symbols);
+    const struct elf_symbol *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (symbols[i].type != STT_TLS || !symbol_stands_for(binary, &symbols[i], global))
+            continue;
+        if (found && found->range.start != symbols[i].range.start)
+            return;
+        found = &symbols[i];
+    }
+    if (found && range_size(found->range) == variable->type->size) {
+        variable->kind = VARIABLE_THREAD_LOCAL;
+        variable->word = found->range.start;
+    }
+}
+
 static void add_candidate(struct search *search, const struct module *module,
                           const struct named_die *global)
 {
@@ -45,9 +81,12 @@ static void add_candidate(struct search *search, const struct module *module,
                                   is_enumerator ? enumerator_variable(module, global->die)
                                                 : variable_from_die(module, global->die, NULL),
                                   0};
+    if (!is_enumerator && !candidate.variable.locations.count)
+        locate_thread_local(global, &candidate.variable);
+    bool has_storage =
+        candidate.variable.locations.count || candidate.variable.kind == VARIABLE_THREAD_LOCAL;
     candidate.rank = (global->die->unit == search->near) * 4U +
-                     (strcmp(global->name, search->name) == 0) * 2U +
-                     (candidate.variable.locations.count > 0);
+                     (strcmp(global->name, search->name) == 0) * 2U + has_storage;
     if (search->found.count && candidate.rank < search->found.items[0].rank)
         return;
     if (search->found.count && candidate.rank > search->found.items[0].rank)

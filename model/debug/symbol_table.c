@@ -7,7 +7,7 @@
 /* A symbol without a size, as assembly code has, is taken to reach at most this far. */
 #define UNSIZED_REACH 4096
 
-static void add_symbol(void *context, const char *name, const Elf64_Sym *symbol)
+static void add_symbol(void *context, const char *name, const char *source, const Elf64_Sym *symbol)
 {
     struct binary *binary = context;
     const char *version = strchr(name, '@');
@@ -15,6 +15,7 @@ static void add_symbol(void *context, const char *name, const Elf64_Sym *symbol)
         name = pool_text(&binary->pool, name, (size_t)(version - name));
     struct elf_symbol entry = {
         .raw_name = name,
+        .source = source,
         .range = range_at(symbol->st_value, symbol->st_size),
         .type = ELF64_ST_TYPE(symbol->st_info),
         .is_global = ELF64_ST_BIND(symbol->st_info) != STB_LOCAL,

@@ -33,6 +33,11 @@ static bool check_can_be_followed(const struct surveyor *surveyor, const struct 
     if (needs->registers)
         return error_set(err, "a register changes too often to be followed; name a variable or "
                               "memory, as in *(int *)0x4040a0");
+    if (needs->discarded)
+        return error_set(err,
+                         "%s is optimised out: the debug information gives it no place; follow "
+                         "its address instead, or build with -O0",
+                         needs->discarded);
     if (needs->several_functions)
         return error_set(err, "the locals of only one function can be followed at a time");
     if (value->type->size > WATCHED_BYTES_MAX)

@@ -10,7 +10,7 @@ import pytest
 
 import test_crash
 from guest import KERNELS, Guest, Run
-from harness import gdb_arguments, gdb_values, line_of, require, run, yore
+from harness import PROGRAMS, gdb_arguments, gdb_values, line_of, require, run, yore
 from test_bisect import (  # noqa: F401
     test_condition_that_no_snapshot_shows_is_still_found,
     test_first_finds_a_flip_between_two_snapshots,
@@ -64,6 +64,8 @@ class Queried(Guest):
         yield "activity", Run(self.install("activity", "-O0", "-w", "-pthread"))
         for name in "fault_states", "odd_stores", "tagged":
             yield name, Run(self.install(f"arm/{name}"))
+        yield "thread_locals", Run(self.install("arm/thread_locals", "-O2",
+                                                PROGRAMS / "arm/thread_locals_twin.c"))
         yield "subject", Run(self.install("arm/subject", "-O2", "-nostdlib", "-static",
                                           "-fno-math-errno", "-march=armv8.1-a"))
 
@@ -144,6 +146,18 @@ def test_backtrace_crosses_a_signal_frame(crashed):
 def test_history_equals_the_log(changes):
     for name, lvalue in ("counter", "counter"), ("own", "own"), ("middle", "flags.middle"):
         assert pairs(yore("history", changes, lvalue, "--json")) == logged(changes, name)
+
+
+@pytest.mark.parametrize("lvalue, expected", [
+    ("pair.right", [(2, 20)]), ("hidden", [(3, 30)]), ("'thread_locals.c'::mine", [(4, 40)]),
+    ("'thread_locals_twin.c'::mine", [(6, 60)])])
+def test_a_thread_local_is_found_by_its_own_symbol(guest, lvalue, expected):
+    assert pairs(yore("history", guest.recording("thread_locals"), lvalue, "--json")) == expected
+
+
+def test_a_variable_without_a_place_does_not_borrow_that_of_a_namesake(guest):
+    assert "optimised out" in yore("history", guest.recording("thread_locals"),
+                                   "'thread_locals_twin.c'::dropped", status=2).stderr
 
 
 def test_flow_lists_what_the_cpu_steps_through(guest):

@@ -130,6 +130,12 @@ def test_what_cannot_be_followed_is_refused(changes, yore):
     assert "did not change" in yore("history", changes, "table[3]").stderr
 
 
+@pytest.mark.parametrize("lvalue", ["unread", "main::unread_too"])
+def test_a_variable_that_is_optimised_out_is_not_said_to_stay_the_same(record_once, yore, lvalue):
+    recording = record_once(build("discarded", "-O2", "-fno-var-tracking-assignments"))
+    assert "optimised out" in yore("history", recording, lvalue, status=2).stderr
+
+
 def test_monitor_history_looks_back_and_leaves_the_cursor(changes):
     output = changes.gdb("break changes.c:%d" % line_of("changes.c", "depth ^= "), "continue",
                          "continue", "when", "history depth", "history counter", "when")

@@ -147,6 +147,14 @@ static bool read_from_function(const struct evaluation *evaluation, struct node 
     return true;
 }
 
+/* Where a function has several copies, another may have kept the variable. */
+static bool is_discarded(const struct variable *variable)
+{
+    return variable->kind == VARIABLE_DESCRIBED && !variable->locations.count &&
+           !die_holder(variable->die, DW_AT_const_value) &&
+           !(variable->function && die_has(variable->function, DW_AT_abstract_origin));
+}
+
 bool evaluate_name(const struct evaluation *evaluation, struct node *node, struct value *out)
 {
     bool is_bare = !node->scope && !evaluation->expression->ignores_scope;
@@ -155,8 +163,11 @@ bool evaluate_name(const struct evaluation *evaluation, struct node *node, struc
                 : global_binding(evaluation, node);
     if (!binding)
         return false;
-    if (evaluation->machine.dependencies)
-        evaluation->machine.dependencies->variables = true;
+    struct dependencies *dependencies = evaluation->machine.dependencies;
+    if (dependencies)
+        dependencies->variables = true;
+    if (dependencies && is_discarded(&binding->variable))
+        dependencies->discarded = die_name(binding->variable.die);
     if (node->scope && binding->variable.function)
         return read_from_function(evaluation, node, out);
     read_binding(&evaluation->machine, binding, out);
