@@ -235,7 +235,10 @@ def test_pages_come_once_in_the_order_first_touched(program, record, events):
 def test_hostile_names_stay_text_in_every_view(activity, yore):
     for view in "calls opens execs connects errors io sizes top files output".split():
         text = yore("events", activity, "--view", view, text=False).stdout
-        assert text and re.fullmatch(rb"[ -~\n]*", text), view
+        # Random bytes can happen to be valid UTF-8, which is shown as it is.
+        random = re.findall(rb"getrandom\(.*", text)
+        assert all(not re.search(r"[\x00-\x1f\x7f-\x9f]", call.decode()) for call in random)
+        assert text and re.fullmatch(rb"[ -~\n]*", re.sub(rb"getrandom\(.*", b"", text)), view
     assert r'q"uote\n\x1b[31m<script>\xff' in yore("events", activity, "--view=files").stdout
 
 
