@@ -191,7 +191,6 @@ static bool list_events(struct events *events, struct recording *recording, stru
     events->duration_ns = recording_info(recording)->duration_ns;
     events->listing = (struct listing){
         .as_json = call->json,
-        .coloured = isatty(STDOUT_FILENO) && !getenv("NO_COLOR"),
         .with_positions = !options->no_positions &&
                           (options->positions || call->json || events->view->needs_positions),
         .positions = activity_positions_create(recording, call->jobs),

@@ -41,8 +41,8 @@ static void print_json(struct page_listing *listing, const struct first_touch *t
 static void print_row(struct page_listing *listing, const struct first_touch *touch)
 {
     if (!listing->has_rows)
-        output_line("%11s %-14s %7s %7s %-14s %-6s %-32s %s", "TIME", "POSITION", "PID", "TID",
-                    "PAGE", "ACCESS", "BY", "MAPPING");
+        output_styled(LINE_HEADING, "%11s %-14s %7s %7s %-14s %-6s %-32s %s", "TIME", "POSITION",
+                      "PID", "TID", "PAGE", "ACCESS", "BY", "MAPPING");
     listing->has_rows = true;
     char position[48];
     snprintf(position, sizeof position, POSITION_FORMAT, POSITION_ARGS(touch->when.position));

@@ -7,11 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define BOLD "\033[1m"
-#define RED "\033[31m"
-#define YELLOW "\033[33m"
-#define PLAIN "\033[0m"
-
 #define POSITION_WIDTH (-14)
 #define PROGRAM_WIDTH (-12)
 
@@ -20,17 +15,10 @@ void listing_out_of_memory(struct listing *listing)
     listing->failed = !error_no_memory(listing->err);
 }
 
-static void print_line(const struct listing *listing, const char *colour, const char *line)
-{
-    progress_clear();
-    bool coloured = listing->coloured && colour;
-    printf("%s%s%s\n", coloured ? colour : "", line, coloured ? PLAIN : "");
-}
-
 void listing_print_heading(const struct listing *listing, const char *heading)
 {
     if (!listing->as_json)
-        print_line(listing, BOLD, heading);
+        output_styled(LINE_HEADING, "%s", heading);
 }
 
 void row_put(struct listing *listing, const char *key, int width, struct span text)
@@ -131,9 +119,9 @@ void row_end(struct listing *listing, const struct activity *activity)
         output_json(&listing->json);
         return;
     }
-    const char *colour = activity->signal                        ? YELLOW
-                         : syscall_record_error(&activity->call) ? RED
-                                                                 : NULL;
-    print_line(listing, colour, (const char *)listing->line.data);
+    enum line_style style = activity->signal                        ? LINE_NOTABLE
+                            : syscall_record_error(&activity->call) ? LINE_FAILURE
+                                                                    : LINE_PLAIN;
+    output_escaped(style, &listing->line);
     buffer_clear(&listing->line);
 }

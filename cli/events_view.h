@@ -7,7 +7,6 @@
 /* One listing in progress. A row goes to `line` or to `json`, and the first failure to `err`. */
 struct listing {
     bool as_json;
-    bool coloured;
     bool with_positions;
     struct activity_positions *positions;
     const char *heading; /* of the view's own columns; printed before the first row */

@@ -34,7 +34,7 @@ void histogram_print(const struct histogram *histogram, const char *unit)
         }
     }
 
-    output_line("%24s %10s", unit, "count");
+    output_styled(LINE_HEADING, "%24s %10s", unit, "count");
     for (size_t i = first; i <= last; i++) {
         uint64_t count = histogram->buckets[i];
         int width = (int)((double)count / (double)most * (sizeof full_bar - 2)) + (count != 0);

@@ -6,8 +6,10 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define PROGRESS_PERIOD_NS (100 * NS_PER_MS)
 #define ERASE_LINE "\r\033[K"
@@ -22,20 +24,34 @@ static void note_stdout_failure(void)
         lost_output_errno = errno;
 }
 
-static void write_line(FILE *stream, const struct buffer *line)
+static bool shows_styles(void)
 {
+    static int shows = -1;
+    if (shows < 0)
+        shows = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
+    return shows;
+}
+
+static void write_line(FILE *stream, enum line_style style, const struct buffer *line)
+{
+    static const char *const codes[] = {
+        [LINE_HEADING] = "\033[1m", [LINE_FAILURE] = "\033[31m", [LINE_NOTABLE] = "\033[33m"};
     progress_clear();
     if (line->failed) {
         lost_output_errno = ENOMEM;
         return;
     }
+    bool styled = style != LINE_PLAIN && shows_styles();
+    if (styled)
+        fputs(codes[style], stream);
     if (line->size)
         fwrite(line->data, 1, line->size, stream);
-    fputc('\n', stream);
+    fputs(styled ? "\033[0m\n" : "\n", stream);
     note_stdout_failure();
 }
 
-PRINTF_LIKE(2, 0) static void print_escaped(FILE *stream, const char *format, va_list args)
+PRINTF_LIKE(3, 0)
+static void print_escaped(FILE *stream, enum line_style style, const char *format, va_list args)
 {
     SCOPED(heap_free) char *text = NULL;
     if (vasprintf(&text, format, args) < 0) {
@@ -47,15 +63,28 @@ PRINTF_LIKE(2, 0) static void print_escaped(FILE *stream, const char *format, va
     if (stream == stderr)
         buffer_printf(&line, "yore: ");
     text_put_terminal(&line, text_span(text), stream == stderr ? TEXT_LINES : TEXT_ONE_LINE);
-    write_line(stream, &line);
+    write_line(stream, style, &line);
 }
 
 void output_line(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    print_escaped(stdout, format, args);
+    print_escaped(stdout, LINE_PLAIN, format, args);
     va_end(args);
+}
+
+void output_styled(enum line_style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_escaped(stdout, style, format, args);
+    va_end(args);
+}
+
+void output_escaped(enum line_style style, const struct buffer *line)
+{
+    write_line(stdout, style, line);
 }
 
 void output_message(const char *format, ...)
@@ -66,13 +95,13 @@ void output_message(const char *format, ...)
 
     va_list args;
     va_start(args, format);
-    print_escaped(stderr, format, args);
+    print_escaped(stderr, LINE_PLAIN, format, args);
     va_end(args);
 }
 
 void output_json(struct json *json)
 {
-    write_line(stdout, &json->text);
+    write_line(stdout, LINE_PLAIN, &json->text);
     json_clear(json);
 }
 

@@ -8,6 +8,16 @@
 
 /* Prints a line with control characters and invalid UTF-8 escaped. Adds the newline. */
 PRINTF_LIKE(1, 2) void output_line(const char *format, ...);
+/* Styles show only on a terminal, and not with NO_COLOR. */
+enum line_style {
+    LINE_PLAIN,
+    LINE_HEADING,
+    LINE_FAILURE,
+    LINE_NOTABLE
+};
+PRINTF_LIKE(2, 3) void output_styled(enum line_style style, const char *format, ...);
+/* The same for a line that text_put_terminal has been over. */
+void output_escaped(enum line_style style, const struct buffer *line);
 /* Prints a finished value on one line, and empties `json` for the next. */
 void output_json(struct json *json);
 /* True once standard output has failed or its reader has gone: a long command should stop. */

@@ -168,7 +168,7 @@ static void print_backtrace(struct probe_printer *printer, struct cursor frames)
 static void print_text_row(struct probe_printer *printer, const struct probe_row *row)
 {
     if (!printer->has_heading)
-        output_line(ROW_FORMAT, "POSITION", "TIME", "TID", "PROBE");
+        output_styled(LINE_HEADING, ROW_FORMAT, "POSITION", "TIME", "TID", "PROBE");
     printer->has_heading = true;
     char position[48];
     char time[32];
@@ -180,7 +180,8 @@ static void print_text_row(struct probe_printer *printer, const struct probe_row
     buffer_clear(&printer->line);
     put_call(&printer->line, printer->plan, row);
     put_outcome(&printer->line, printer->plan, row);
-    output_line(ROW_FORMAT, position, time, tid, line_text(printer));
+    output_styled(row->kind == PROBE_UNWOUND ? LINE_NOTABLE : LINE_PLAIN, ROW_FORMAT, position,
+                  time, tid, line_text(printer));
     if (!printer->plan->tree || row->kind == PROBE_HIT)
         print_backtrace(printer, row->backtrace);
 }
@@ -243,7 +244,7 @@ static void print_text_group(struct probe_printer *printer, const struct group *
     const char *key = printer->plan->expressions[PROBE_KEY];
     const char *measure = printer->plan->expressions[PROBE_HISTOGRAM];
     if (key && (measure || !printer->has_heading))
-        output_line("%12s  %s", "COUNT", key);
+        output_styled(LINE_HEADING, "%12s  %s", "COUNT", key);
     printer->has_heading = true;
     buffer_clear(&printer->line);
     put_value(&printer->line, group->key);

@@ -242,11 +242,21 @@ def test_hostile_names_stay_text_in_every_view(activity, yore):
     assert r'q"uote\n\x1b[31m<script>\xff' in yore("events", activity, "--view=files").stdout
 
 
-def test_colour_is_for_terminals_and_a_closed_pipe_is_no_error(activity):
+@pytest.mark.parametrize("command, options, style", [
+    ("events", ["--view=errors"], "\x1b[31m"),
+    ("events", ["--view=pages", "--to=0:1000"], "\x1b[1m"),
+    ("probe", ["main"], "\x1b[1m"),
+    ("probe", ["main", "--hist=$arg0"], "\x1b[1m"),
+])
+def test_colour_is_for_terminals(activity, command, options, style):
     leader, follower = pty.openpty()
-    run(YORE, "events", activity, "--view=errors", stdout=follower)
-    assert b"\x1b[31m" in os.read(leader, 65536)
+    with open(leader, "rb", buffering=0) as screen, open(follower, "wb") as terminal:
+        run(YORE, command, activity, *options, stdout=terminal)
+        assert style.encode() in screen.read(65536)
+    assert "\x1b" not in run(YORE, command, activity, *options).stdout
 
+
+def test_a_closed_pipe_is_no_error(activity):
     with started(YORE, "events", activity, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
         job.stdout.close()
         assert job.stderr.read() == b""
