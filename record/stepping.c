@@ -130,7 +130,7 @@ static bool leave_exclusive(struct stepping *stepping, struct error *err)
         if (!tracee_wait(tracee, err) || !stub_stopped(thread, err))
             return false;
         stepping->diverted = tracee->stop != TRACEE_AT_TRAP || tracee->signal;
-        thread->interrupted |= tracee->stop != TRACEE_AT_TRAP;
+        thread->interrupted |= tracee->stop != TRACEE_AT_TRAP && !tracee->rehearsed;
     }
     return true;
 }

@@ -93,6 +93,7 @@ static void enter_for_real(struct tracee *tracee)
     tracee_resume(tracee, PTRACE_CONT);
     while (tracee_wait(tracee, &killed) && tracee->stop == TRACEE_AT_TRAP && !tracee->signal)
         tracee_resume(tracee, PTRACE_SYSCALL);
+    tracee->rehearsed = true;
 }
 
 void tracee_stopped(struct tracee *tracee, int status)
@@ -136,7 +137,7 @@ void tracee_resume(struct tracee *tracee, int request)
         has_news(tracee) || ptrace(request, tracee->tid, NULL, signal) != 0;
     if (request != PTRACE_SYSCALL)
         tracee->in_syscall = false;
-    tracee->rehearsing = false;
+    tracee->rehearsing = tracee->rehearsed = false;
     tracee->registers_changed = false;
     tracee->stop = TRACEE_RUNNING;
 }

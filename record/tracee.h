@@ -49,6 +49,7 @@ struct tracee {
     int event;       /* the PTRACE_EVENT_ of this stop, or 0 */
     bool in_syscall; /* it has stopped at an entry, and not yet at the exit */
     bool rehearsing; /* it runs under PTRACE_SYSEMU: see tracee_resume_to_call */
+    bool rehearsed;  /* on its way to this stop it trapped, so no interrupt is pending */
     /* Read at every stop. Set `registers_changed` after a change, and resuming writes them back. */
     struct native_registers registers;
     bool registers_changed;

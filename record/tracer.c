@@ -165,8 +165,8 @@ static void take_status(struct tracer *tracer, pid_t tid, int status)
         return;
     }
 
-    thread->interrupted &=
-        thread->tracee.stop == TRACEE_AT_ENTRY || thread->tracee.stop == TRACEE_AT_SECCOMP;
+    thread->interrupted &= !thread->tracee.rehearsed && (thread->tracee.stop == TRACEE_AT_ENTRY ||
+                                                         thread->tracee.stop == TRACEE_AT_SECCOMP);
     if (thread->suspended && !thread->tracee.signal && process->pid == tracer->root &&
         !tracer->attached && getppid() == tracer->front)
         kill(tracer->front, SIGCONT);
