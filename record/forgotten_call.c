@@ -10,13 +10,6 @@
 #include <errno.h>
 #include <sys/ptrace.h>
 
-struct shown_call {
-    uint64_t number;
-    uint64_t args[SYSCALL_ARG_COUNT];
-    vaddr sp;
-    vaddr pc;
-};
-
 /* False for a thread that runs, or is in no syscall. */
 static bool read_call(pid_t tid, struct shown_call *out)
 {
@@ -37,29 +30,42 @@ static bool read_call(pid_t tid, struct shown_call *out)
 
 void forgotten_call_note(struct thread *thread)
 {
-    struct shown_call call;
-    if (native_habits.forgets_calls && read_call(thread->tracee.tid, &call))
-        thread->call.pc = call.pc;
+    struct procfs_status status;
+    if (native_habits.forgets_calls && procfs_status(thread->tracee.tid, &status) &&
+        read_call(thread->tracee.tid, &thread->seen_call))
+        thread->seen_sleeps = status.sleeps;
 }
 
-/* No handler has run since the thread was seen waiting there, so the EINTR is our doing. The kernel
- * shows its copy of the first argument only for a thread that has a syscall number. */
+/* Whether it has just left the call that it was seen waiting in, and not a later one. */
+static bool left_seen_call(const struct thread *thread)
+{
+    const struct native_registers *registers = &thread->tracee.registers;
+    const struct shown_call *call = &thread->seen_call;
+    bool same = native_pc(registers) == call->pc && native_sp(registers) == call->sp &&
+                native_syscall_register(registers) == call->number;
+    for (size_t i = 1; i < SYSCALL_ARG_COUNT; i++)
+        same &= native_syscall_arg(registers, i) == call->args[i];
+    struct procfs_status status;
+    return same && procfs_status(thread->tracee.tid, &status) &&
+           status.sleeps <= thread->seen_sleeps + 1; /* this stop counts as one */
+}
+
+/* No handler has run since the thread was seen waiting there, so the EINTR is our doing. It has
+ * taken the place of the first argument. */
 static void rewind_if_failed(struct thread *thread)
 {
     struct tracee *tracee = &thread->tracee;
     struct native_registers *registers = &tracee->registers;
-    if (native_pc(registers) != thread->call.pc || native_syscall_result(registers) != -EINTR ||
-        tracee->stop != TRACEE_AT_TRAP || tracee->signal)
+    if (native_syscall_result(registers) != -EINTR || tracee->stop != TRACEE_AT_TRAP ||
+        tracee->signal || !left_seen_call(thread))
         return;
-    struct shown_call call;
-    native_set_syscall_number(registers, native_syscall_register(registers));
-    if (!restart_fails_without_handler(thread) || !native_registers_set(tracee->tid, registers) ||
-        !read_call(tracee->tid, &call)) {
+    native_set_syscall_number(registers, thread->seen_call.number);
+    if (!restart_fails_without_handler(thread)) {
         native_set_syscall_number(registers, NATIVE_NO_SYSCALL);
-    } else {
-        native_set_syscall_arg(registers, 0, call.args[0]);
-        native_rewind_syscall(registers, native_syscall_register(registers));
+        return;
     }
+    native_set_syscall_arg(registers, 0, thread->seen_call.args[0]);
+    native_rewind_syscall(registers, thread->seen_call.number);
     tracee->registers_changed = true;
 }
 

@@ -70,6 +70,7 @@ bool procfs_status(pid_t tid, struct procfs_status *out)
         .blocked_signals = strtoull(field(&text, "\nSigBlk:"), NULL, 16),
         .ignored_signals = strtoull(field(&text, "\nSigIgn:"), NULL, 16),
         .caught_signals = strtoull(field(&text, "\nSigCgt:"), NULL, 16),
+        .sleeps = strtoull(field(&text, "\nvoluntary_ctxt_switches:"), NULL, 10),
     };
     return true;
 }

@@ -19,6 +19,7 @@ struct procfs_status {
     uint64_t blocked_signals;
     uint64_t ignored_signals;
     uint64_t caught_signals;
+    uint64_t sleeps; /* voluntary context switches */
 };
 
 MUST_CHECK bool procfs_status(pid_t tid, struct procfs_status *out);

@@ -65,6 +65,14 @@ struct call {
     pid_t child;
 };
 
+/* A call that a thread waits in, as /proc shows it. */
+struct shown_call {
+    uint64_t number;
+    uint64_t args[SYSCALL_ARG_COUNT];
+    vaddr sp;
+    vaddr pc;
+};
+
 struct thread {
     struct tracee tracee;
     struct process *process;
@@ -99,7 +107,9 @@ struct thread {
     vaddr tid_word; /* what the kernel clears when it exits */
     bool tid_word_unknown;
     struct process_writer *epitaph; /* of a guest that ends without an exec */
-    struct injected_call rseq; /* registers again what we took away on attaching; else number 0 */
+    struct injected_call rseq;   /* registers again what we took away on attaching; else number 0 */
+    struct shown_call seen_call; /* before it was attached to: see forgotten_call.h */
+    uint64_t seen_sleeps;
 
     bool pinned; /* to the tracer's core, in place of `affinity` */
     cpu_set_t affinity;

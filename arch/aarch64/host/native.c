@@ -80,6 +80,25 @@ bool native_registers_get(pid_t tid, struct native_registers *out)
     return true;
 }
 
+static bool write_registers(pid_t tid, const struct user_regs_struct *user, int number)
+{
+    return transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, user, sizeof *user) &&
+           transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof number);
+}
+
+/* A newer kernel would restart the call with the first argument that we gave it at the entry. It
+ * takes another at any stop whose siginfo is not that of an exit. */
+static bool set_argument_for_restart(pid_t tid, const struct arm_native *native)
+{
+    siginfo_t info;
+    struct user_regs_struct at_entry = native->user;
+    at_entry.regs[0] = native->first_arg;
+    return ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) == 0 &&
+           ptrace(PTRACE_SETSIGINFO, tid, NULL, &(siginfo_t){.si_signo = SIGTRAP}) == 0 &&
+           write_registers(tid, &at_entry, (int)native->number) &&
+           ptrace(PTRACE_SETSIGINFO, tid, NULL, &info) == 0;
+}
+
 bool native_registers_set(pid_t tid, const struct native_registers *registers)
 {
     const struct arm_native *native = arm_native_const(registers);
@@ -92,8 +111,9 @@ bool native_registers_set(pid_t tid, const struct native_registers *registers)
     if (native->phase == ARM_REWOUND ||
         (native->phase == ARM_IN_CALL && native->number != NATIVE_NO_SYSCALL))
         real.regs[0] = native->first_arg;
-    return transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, &real, sizeof real) &&
-           transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof number);
+    bool restarts = native->phase == ARM_EXITING && restart_is_asked((int64_t)real.regs[0]);
+    return (!restarts || set_argument_for_restart(tid, native)) &&
+           write_registers(tid, &real, number);
 }
 
 void native_outlive_injection(struct native_registers *registers)

@@ -2,7 +2,8 @@
  * struct native_registers on an arm64 host. The recorder expects of a syscall what x86-64 does, so
  * this makes up for three habits of arm64:
  *
- *   x0 is both the first argument and the result, and ptrace cannot reach the kernel's copy;
+ *   x0 is both the first argument and the result, and the kernel's copy of the argument follows
+ *     a tracer's writes only in recent versions;
  *   at a syscall's entry and exit stops, x7 only tells which of the two it is;
  *   an interrupted call is rewound before the stop for its signal, not after.
  */
