@@ -104,15 +104,16 @@ static void tick(int number)
 SCENARIO(link_register_among_signals)
 {
     handle(SIGALRM, tick, 0);
-    alarm_every(1500);
-    for (uint64_t i = 1; ticks < 500; i++) {
+    int alarms = 0;
+    for (uint64_t i = 1; ticks < 700; i++) {
+        if (alarms == ticks) /* one at a time, or most would strike while the tracer runs */
+            ualarm(300 + alarms++ % 97, 0);
         register int64_t x0 __asm__("x0") = -1;
         register uint64_t x8 __asm__("x8") = SYS_lseek;
         register uint64_t x30 __asm__("x30") = i;
         __asm__ volatile("svc 0" : "+r"(x0), "+r"(x8), "+r"(x30));
         CHECK(x0 == -EBADF && x8 == SYS_lseek && x30 == i);
     }
-    alarm_every(0);
 }
 
 /* Fails without yore on a CPU that has any of them. */
