@@ -32,6 +32,7 @@ class Run:
     command: str
     status: int = 0
     interval: str = "200ms"
+    options: str = ""  # further ones of `yore record`
     before: str = ""  # what `yore record` is run through
     compared: bool = False  # it prints the same in every run, and is run natively too
     warnings: str = "(?!)"  # what each line of its standard error must match
@@ -41,6 +42,9 @@ class Guest:
     """A subclass writes the script. It runs once, for all the jobs of a test run."""
 
     cpu = None
+    # With this, an arm64 guest's time follows its instructions. Else a loaded machine makes it so
+    # slow that a program's timer strikes faster than the tracer can pass its signals on.
+    counts_instructions = False
 
     def __init__(self, kernel):
         require_guest(kernel)
@@ -48,21 +52,26 @@ class Guest:
         self.is_arm = kernel.startswith("arm64")
         self.folder = harness.scratch() / f"{type(self).__name__}-{kernel}"
         self.folder.mkdir(exist_ok=True)
+        self.counts_instructions &= self.is_arm
+
+    def compiler(self, suffix):
+        return "aarch64-linux-gnu-" * self.is_arm + ("g++" if suffix == ".cc" else "gcc")
 
     def install(self, source, *flags, name=None):
         """Builds a test program for the guest, and gives its path there."""
         name = name or Path(source).stem
-        compiler = "aarch64-linux-gnu-gcc" if self.is_arm else "gcc"
-        program = build(source, *flags, compiler=compiler)
+        program = build(source, *flags, compiler=self.compiler(Path(source).suffix))
         if not (self.folder / name).exists():
             shutil.copy(program, self.folder / name)
         return f"/run/folder/{name}"
 
     def lines_to_record(self, name, row):
         """Each run has a folder of its own, with the files that the memory programs expect."""
-        record = f"{row.before} yore record -o ../{name}.run --interval {row.interval} --"
+        record = (f"{row.before} yore record -o ../{name}.run --interval {row.interval} "
+                  f"{row.options} --")
+        timeout = f"timeout {40 if self.counts_instructions else 300}"
         for prefix, stem in [("", f"{name}.native")] * row.compared + [(record, name)]:
-            yield (f"mkdir here; cd here; cp -p ../given/* .; timeout 300 {prefix} {row.command} "
+            yield (f"mkdir here; cd here; cp -p ../given/* .; {timeout} {prefix} {row.command} "
                    f">../{stem}.out 2>../{stem}.err; echo $? >../{stem}.status; cd ..; rm -r here")
         yield f"echo {shlex.quote(name)} $(cat /proc/uptime {name}.status) >/dev/console"
 
@@ -80,6 +89,7 @@ class Guest:
     def run_script(self):
         (self.folder / "script").write_text("\n".join(self.script()))
         env = {"YORE_GUEST_CACHE": cache_folder(), "YORE_GUEST_TIMEOUT": "3000",
+               "YORE_GUEST_ICOUNT": "0" if self.counts_instructions else "",
                **({"YORE_GUEST_CPU": self.cpu} if self.cpu else {})}
         # The deadline of an ordinary test is too short for the one that boots.
         left, _ = signal.setitimer(signal.ITIMER_REAL, 0)

@@ -7,13 +7,18 @@ import pytest
 from guest import KERNELS, Guest
 from harness import PROGRAMS
 
+ATTEMPTS = {"threads": 5, "filtered": 3, "exclusives": 3}
+
 
 class Attacher(Guest):
     cpu = "max,pauth-impdef=on,sve=off,sme=off"
+    counts_instructions = True
 
     def script(self):
         self.install("recorder/service", "-pthread")
         self.install("recorder/service", "-pthread", "-mbranch-protection=pac-ret", name="signed")
+        self.install("arm/hidden_state", "-pthread")
+        self.install("arm/exclusives", "-pthread")
         shutil.copy(PROGRAMS / "arm/attach.sh", self.folder)
         yield "timeout 600 sh attach.sh"
 
@@ -29,7 +34,8 @@ def ended_well(guest, name):
 
 
 @pytest.mark.parametrize("name", ["first", "stopped", "twice", "to_the_end",
-                                  *(f"threads{attempt}" for attempt in range(1, 6))])
+                                  *(f"{service}{attempt + 1}" for service, count in ATTEMPTS.items()
+                                    for attempt in range(count))])
 def test_what_was_recorded_after_attaching_replays(guest, name):
     guest.recording(name).verify()
     assert guest.text(f"{name}.err") == ""
@@ -41,8 +47,9 @@ def test_threads_that_wait_notice_nothing(guest):
     assert guest.text("echoes.err") == ""
 
 
-def test_threads_that_come_and_go_notice_nothing(guest):
-    assert ended_well(guest, "threads") == ["ok"]
+@pytest.mark.parametrize("service", ATTEMPTS)
+def test_busy_threads_notice_nothing(guest, service):
+    assert ended_well(guest, service) == ["ok"]
 
 
 def test_a_process_that_signs_its_pointers_is_refused_unharmed(guest):

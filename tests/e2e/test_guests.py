@@ -5,6 +5,7 @@ guests to boot, such as "arm64-6.12 amd64-6.1". YORE_TEST_GUEST_RUNS, a regular 
 among the programs that are only verified.
 """
 
+import dataclasses
 import os
 import random
 import re
@@ -16,6 +17,7 @@ import pytest
 import test_crash
 import test_memory
 import test_record_behaviour
+import test_record_control
 import test_stub
 from guest import KERNELS, Guest, Run
 from harness import ROOT, Recording, gdb_values, require, run, yore
@@ -24,6 +26,8 @@ from remote import serve
 ORACLE_STEPS = 20_000
 QUERY = ("with recursive c(x) as (select 1 union all select x + 1 from c where x < 3000) "
          "select sum(x), random(), datetime() from c")
+PIPELINE = ("for n in 1 2; do seq 3000 | sort -r | /bin/gzip | /bin/gzip -d | sed 9q; "
+            "done; /bin/tar -c --mtime=@0 old | sha256sum & wait")
 ANYTHING = ""
 NOT_ON_ARM = {
     "threads-preempted_inside_rep": "rep is an x86-64 instruction",
@@ -31,24 +35,41 @@ NOT_ON_ARM = {
     "crashes-divide": "arm64 does not trap a division by zero",
     "crashes-parsed": "arm64 does not trap a division by zero",
 }
+# Programs of the tests of queries and of GDB that need no argument, with their exit statuses.
+SELF_CONTAINED = {
+    **dict.fromkeys(["inlined", "interrupted_calls", "jumps", "overloads.cc", "probed_throw.cc",
+                     "profiled", "reassigned", "returned.cc", "debugger/buffered",
+                     "debugger/rare_code", "debugger/signals", "debugger/threads"], 0),
+    "asserts.cc": 134,
+    "classes.cc": 139,
+}
 # A word in braces stands for a program: its source, and its flags.
+WORD = re.compile(r"{([\w.-]+)}")
 PROGRAMS = {
     **{name: (f"recorder/{name}", "-pthread") for name in ("threads", "signals", "trees")},
     **{name: (name, "-O1") for name in [*test_memory.CASES, "mapping_storm", "churn"]},
     **{name: (name, "-pthread", "-w")
        for name in ("account", "activity", "changes", "conditions", "passed",
                     "printed_inputs", "probed", "probed_busy", "shared_counter")},
+    **{source.replace("/", "-"): (source, "-O1", "-pthread", "-w") for source in SELF_CONTAINED},
+    **{name: (name, "-O1", "-pthread") for name in ("at_scale", "late_library", "map_many_files")},
+    **{name: (f"debugger/{name}",) for name in ("loader", "tour")},
+    "plugin": ("debugger/plugin", "-shared", "-fPIC"),
+    "values_library": ("values_library", "-shared", "-fPIC", "-O2"),
     "lazy_binding": ("lazy_binding", "-O1", "-Wl,-z,lazy"),
     "crashes": ("crashes", "-pthread", "-fno-stack-protector"),
     "stub_calls": ("stub_calls", "-O1", "-pthread"),
     "static_calls": ("stub_calls", "-O1", "-pthread", "-static"),
     "signed": ("recorder/signals", "-pthread", "-mbranch-protection=standard"),
+    "races": ("recorder/races", "-pthread"),
+    "throwing": ("throwing_threads.cc", "-O1", "-pthread"),
+    "signed_throwing": ("throwing_threads.cc", "-O1", "-pthread", "-mbranch-protection=standard"),
     "exclusives": ("arm/exclusives", "-pthread"),
     "hidden_state": ("arm/hidden_state", "-pthread"),
 }
 PORTABLE = {
     "busybox": Run("""busybox sh -c 'trap "echo got" USR1; kill -USR1 $$; date | wc; sleep 0.1'"""),
-    "gzip": Run("gzip -k /bin/tar --stdout", compared=True),
+    "gzip": Run("/bin/gzip -k /bin/tar --stdout", compared=True),
     "sqlite3": Run(f"sqlite3 :memory: '{QUERY}'"),
     **{f"{family}-{name}": Run(f"{{{family}}} {name}", warnings="was killed at an awkward moment")
        for family, name in test_record_behaviour.ORDINARY},
@@ -65,17 +86,36 @@ PORTABLE = {
     **{f"stub_calls-{mode}": Run(f"{{stub_calls}} {mode}", interval="50ms")
        for mode in test_stub.MODES},
     "static_calls-storm": Run("{static_calls} storm"),
-    "no_stub-storm": Run("{stub_calls} storm", before="env YORE_STUB=off"),
     **{f"crashes-{way}": Run(f"{{crashes}} {way}", status=128 + number, warnings=ANYTHING)
        for way, number, _, _ in test_crash.CRASHES},
     **{name: Run(f"{{{name}}}")
        for name in ("account", "changes", "conditions", "lazy_binding", "passed", "printed_inputs",
                     "probed", "probed_busy", "shared_counter")},
+    **{name: Run(f"{{{name}}}", status=status, warnings=ANYTHING if status else "(?!)")
+       for source, status in SELF_CONTAINED.items() for name in [source.replace("/", "-")]},
+    **{f"at_scale-{case}": Run(f"{{at_scale}} {case} 30", compared=True)
+       for case in ("threads", "children", "megabytes")},
+    "late_library": Run("{late_library} {values_library}"),
+    "loader": Run("{loader} {plugin} {tour}"),
+    "flight_recorder": Run("{map_many_files} /bin/gzip", options="--last 400ms", compared=True),
     "activity": Run("{activity}", warnings=ANYTHING),
     "churn": Run("{churn} 5"),
+    "pipeline": Run(f"sh -c '{PIPELINE}'", compared=True),
+    "throwing": Run("{throwing}", compared=True, interval="50ms"),
+    "chaos": Run("{races} lost_update", status=134, options="--chaos=1 --until-failure=100",
+                 warnings=ANYTHING),
+    **{f"let_go-{name}": Run(f"{{{family}}} {name}", options="--for 1us", compared=True)
+       for family, name in test_record_control.LET_GO},
 }
+PORTABLE |= {f"no_stub-{name}": dataclasses.replace(row, before="env YORE_STUB=off")
+             for name, row in PORTABLE.items()
+             if name.startswith("stub_calls") or name in ("busybox", "pipeline", "throwing")}
 ARM_ONLY = {
     "exclusives": Run("{exclusives} contended"),
+    "exclusives_out_of_line": Run("{exclusives} out_of_line"),
+    "link_register": Run("{hidden_state} link_register_among_signals"),
+    "newer_features": Run("{hidden_state} newer_features_are_absent"),
+    "signed_throwing": Run("{signed_throwing}", compared=True),
     "signed_returns": Run("{signed} timer_among_syscalls"),
     "x7_under_a_filter": Run("{hidden_state} x7_under_a_filter", interval="10ms"),
 }
@@ -84,13 +124,21 @@ RUNS = {name: row for name, row in {**PORTABLE, **ARM_ONLY}.items()
 
 
 class Recorder(Guest):
+    counts_instructions = True
+
+    def compiles_cxx(self):
+        return shutil.which(self.compiler(".cc"))
+
     def why_not(self, name):
+        sources = [PROGRAMS[word][0] for word in WORD.findall(RUNS[name].command)]
+        if any(source.endswith(".cc") for source in sources) and not self.compiles_cxx():
+            return f"{self.compiler('.cc')} is not installed"
         if self.is_arm:
             return NOT_ON_ARM.get(name)
         return "it is for arm64" if name in ARM_ONLY else None
 
     def expand(self, text):
-        return re.sub(r"{(\w+)}", lambda word: self.install(*PROGRAMS[word[1]], name=word[1]), text)
+        return WORD.sub(lambda word: self.install(*PROGRAMS[word[1]], name=word[1]), text)
 
     def lay_out_files(self):
         given = self.folder / "given"

@@ -214,12 +214,15 @@ def test_recording_for_a_while_lets_the_program_finish(stub):
         assert process.returncode == 0
 
 
-@pytest.mark.parametrize("family, name", [
+LET_GO = [
     ("signals", "ignored_signals_interrupt_nothing"),
     ("signals", "rdtsc_while_sigsegv_is_blocked"),
     ("trees", "child_in_the_same_memory"),
     ("trees", "spawns"),
-])
+]
+
+
+@pytest.mark.parametrize("family, name", LET_GO)
 def test_program_that_was_let_go_behaves_as_natively(record, family, name):
     assert record(program(family), name, options=["--for", "1us"]).stdout == "ok\n"
 
