@@ -15,12 +15,15 @@ import harness
 from harness import ROOT, Recording, build, require, run
 
 KERNELS = os.environ.get("YORE_TEST_GUESTS", "").split()
+BOOT_SECONDS = 3600
 
 
 def require_guest(kernel):
     if not kernel:
         pytest.skip("guests take minutes to boot; name some in YORE_TEST_GUESTS")
     require("apt-get", "cpio", "qemu-system-aarch64" if "arm64" in kernel else "qemu-system-x86_64")
+    # The usual deadline is too short to build and boot, or to wait for a job that does.
+    signal.setitimer(signal.ITIMER_REAL, BOOT_SECONDS + 3 * harness.TIMEOUT)
 
 
 def cache_folder():
@@ -57,10 +60,10 @@ class Guest:
     def compiler(self, suffix):
         return "aarch64-linux-gnu-" * self.is_arm + ("g++" if suffix == ".cc" else "gcc")
 
-    def install(self, source, *flags, name=None):
+    def install(self, source, *flags, name=None, compiler=None):
         """Builds a test program for the guest, and gives its path there."""
         name = name or Path(source).stem
-        program = build(source, *flags, compiler=self.compiler(Path(source).suffix))
+        program = build(source, *flags, compiler=compiler or self.compiler(Path(source).suffix))
         if not (self.folder / name).exists():
             shutil.copy(program, self.folder / name)
         return f"/run/folder/{name}"
@@ -91,11 +94,8 @@ class Guest:
         env = {"YORE_GUEST_CACHE": cache_folder(), "YORE_GUEST_TIMEOUT": "3000",
                "YORE_GUEST_ICOUNT": "0" if self.counts_instructions else "",
                **({"YORE_GUEST_CPU": self.cpu} if self.cpu else {})}
-        # The deadline of an ordinary test is too short for the one that boots.
-        left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
         result = run(ROOT / "scripts/guest", self.kernel, self.folder, "sh", "script", status=None,
-                     timeout=3600, env=env)
-        signal.setitimer(signal.ITIMER_REAL, left)
+                     timeout=BOOT_SECONDS, env=env)
         (self.folder / "booted").write_text(
             f"status {result.returncode}: {result.stderr[-4000:]}" if result.returncode else "")
 
