@@ -137,9 +137,13 @@ static bool awaits_its_store(const struct machine *machine, const struct variabl
         return false;
     vaddr entry = function_entry(variable->function);
     vaddr end = max_u64(function_prologue_end(variable->function), entry + 1);
+    if (!range_contains((struct range){entry, end}, address))
+        return false;
+    /* An offset from a register is meant for the value that the prologue leaves in it. */
+    struct program program = variable->locations.entries[0].program;
     vaddr cfa;
-    return range_contains((struct range){entry, end}, address) && frame_cfa(machine->frame, &cfa) &&
-           machine_run(machine, variable->locations.entries[0].program, NULL).word < cfa;
+    return program.operations[0].code != DW_OP_fbreg ||
+           (frame_cfa(machine->frame, &cfa) && machine_run(machine, program, NULL).word < cfa);
 }
 
 static void read_described(const struct machine *machine, const struct variable *variable,

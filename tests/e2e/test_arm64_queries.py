@@ -4,6 +4,7 @@ The tests that are imported run again here, where their fixtures give arm64 reco
 """
 
 import re
+import shutil
 import signal
 
 import pytest
@@ -66,6 +67,9 @@ class Queried(Guest):
             yield name, Run(self.install(f"arm/{name}"))
         yield "thread_locals", Run(self.install("arm/thread_locals", "-O2",
                                                 PROGRAMS / "arm/thread_locals_twin.c"))
+        if shutil.which("clang"):
+            yield "passed", Run(self.install("passed", "-O2", "--target=aarch64-linux-gnu",
+                                             compiler="clang"))
         yield "subject", Run(self.install("arm/subject", "-O2", "-nostdlib", "-static",
                                           "-fno-math-errno", "-march=armv8.1-a"))
 
@@ -158,6 +162,16 @@ def test_a_thread_local_is_found_by_its_own_symbol(guest, lvalue, expected):
 def test_a_variable_without_a_place_does_not_borrow_that_of_a_namesake(guest):
     assert "optimised out" in yore("history", guest.recording("thread_locals"),
                                    "'thread_locals_twin.c'::dropped", status=2).stderr
+
+
+def test_an_argument_is_not_read_from_a_frame_that_is_yet_to_be_made(guest):
+    require("clang")
+    recording = guest.printed("passed")
+    passed = [last for last, in logged(recording, "last")]
+    rows = yore("probe", recording, "many", "--json").rows
+    assert [row["args"]["last"] for row in rows] == passed
+    rows = yore("probe", recording, "spilled", "--print", "pair.b", "--json").rows
+    assert [row["print"]["pair.b"] for row in rows] in (passed, [None] * len(passed))
 
 
 def test_flow_lists_what_the_cpu_steps_through(guest):
