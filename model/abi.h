@@ -38,4 +38,5 @@ struct abi {
     uint8_t tls_vector_offset; /* of the pointer to the DTV, from the thread pointer */
     uint32_t tls_offset_reloc; /* the relocation that yields an offset from the thread pointer */
     uint32_t tls_module_reloc; /* the one that yields an index into the DTV */
+    uint32_t tls_descriptor_reloc; /* the one that yields a function and its argument, or 0 */
 };

@@ -38,4 +38,5 @@ const struct abi aarch64_abi = {
     .tls_header_size = 16,
     .tls_offset_reloc = R_AARCH64_TLS_TPREL,
     .tls_module_reloc = R_AARCH64_TLS_DTPMOD,
+    .tls_descriptor_reloc = R_AARCH64_TLSDESC,
 };

@@ -34,7 +34,11 @@ typedef VEC(struct named_die) name_list;
 struct tls_relocation {
     vaddr slot;
     uint64_t value;
-    bool gives_offset; /* from the thread pointer to the variable at `value`; else a DTV index */
+    enum {
+        TLS_OFFSET, /* from the thread pointer to the variable at `value` */
+        TLS_INDEX,  /* into the DTV */
+        TLS_DESCRIPTOR,
+    } gives;
 };
 
 struct binary {

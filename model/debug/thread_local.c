@@ -46,13 +46,13 @@ static bool block_from_vector(const struct machine *machine, vaddr pointer, uint
 static const struct tls_relocation *find_relocation(struct binary *binary, const struct abi *abi)
 {
     struct tls_relocation *found = &binary->tls;
-    if (!binary->loaded.tls) {
-        found->gives_offset = elf_file_own_relocation(&binary->elf, abi->tls_offset_reloc,
-                                                      &found->slot, &found->value);
-        if (!found->gives_offset)
-            elf_file_own_relocation(&binary->elf, abi->tls_module_reloc, &found->slot,
-                                    &found->value);
-    }
+    const uint32_t types[] = {[TLS_OFFSET] = abi->tls_offset_reloc,
+                              [TLS_INDEX] = abi->tls_module_reloc,
+                              [TLS_DESCRIPTOR] = abi->tls_descriptor_reloc};
+    for (unsigned i = 0; !binary->loaded.tls && !found->slot && i < COUNT_OF(types); i++)
+        if (types[i] &&
+            elf_file_own_relocation(&binary->elf, types[i], &found->slot, &found->value))
+            found->gives = i;
     binary->loaded.tls = true;
     return found->slot ? found : NULL;
 }
@@ -63,12 +63,18 @@ static bool library_block(const struct machine *machine, vaddr pointer, vaddr *o
     const struct module *module = machine->module;
     const struct tls_relocation *relocation =
         find_relocation(module->binary, machine->frame->view->arch->abi);
-    uint64_t word = 0;
-    if (!relocation ||
-        !machine_read(machine, relocation->slot + module->bias, &word, sizeof word) || word == 0)
+    if (!relocation)
         return false;
-    if (!relocation->gives_offset)
+    uint64_t word = 0;
+    vaddr slot = relocation->slot + (relocation->gives == TLS_DESCRIPTOR ? sizeof word : 0);
+    if (!machine_read(machine, slot + module->bias, &word, sizeof word) || word == 0)
+        return false;
+    if (relocation->gives == TLS_INDEX)
         return block_from_vector(machine, pointer, word, out);
+    /* A descriptor's argument is the offset too, unless it points to a DTV index and `value`. */
+    uint64_t pair[2];
+    if (relocation->gives == TLS_DESCRIPTOR && machine_read(machine, word, pair, sizeof pair))
+        return pair[1] == relocation->value && block_from_vector(machine, pointer, pair[0], out);
     *out = pointer + word - relocation->value;
     return true;
 }

@@ -67,6 +67,11 @@ class Queried(Guest):
             yield name, Run(self.install(f"arm/{name}"))
         yield "thread_locals", Run(self.install("arm/thread_locals", "-O2",
                                                 PROGRAMS / "arm/thread_locals_twin.c"))
+        library = self.install("values_library", "-shared", "-fPIC", "-O2")
+        late = f"{self.install('late_library', '-pthread')} {library}"
+        yield "static_block", Run(late)
+        yield "dynamic_block", Run(late,
+                                   before="env GLIBC_TUNABLES=glibc.rtld.optional_static_tls=0")
         if shutil.which("clang"):
             yield "passed", Run(self.install("passed", "-O2", "--target=aarch64-linux-gnu",
                                              compiler="clang"))
@@ -157,6 +162,11 @@ def test_history_equals_the_log(changes):
     ("'thread_locals_twin.c'::mine", [(6, 60)])])
 def test_a_thread_local_is_found_by_its_own_symbol(guest, lvalue, expected):
     assert pairs(yore("history", guest.recording("thread_locals"), lvalue, "--json")) == expected
+
+
+@pytest.mark.parametrize("name", ["static_block", "dynamic_block"])
+def test_a_thread_local_of_a_library_is_found_through_its_descriptor(guest, name):
+    assert pairs(yore("history", guest.recording(name), "library_own", "--json")) == [(3, 13)] * 2
 
 
 def test_a_variable_without_a_place_does_not_borrow_that_of_a_namesake(guest):
