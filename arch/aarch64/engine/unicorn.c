@@ -8,8 +8,8 @@
 
 /* A mapping goes to Unicorn in pieces, since its bookkeeping grows with their size. */
 #define REGION_BYTES_MAX (UINT64_C(256) << 20)
-/* It aborts at 4,096 of them, and each one makes the next dearer. One block can add a thousand. */
-#define REGIONS_MAX 1024
+/* It aborts near 1,024 of them, and each one makes the next dearer. One block can add 512. */
+#define REGIONS_MAX 500
 #define LIBRARY LIBRARY_FILE("libunicorn", UC_API_MAJOR)
 #define EXCEPTION_DATA_ABORT 4
 #define AT(member) offsetof(struct aarch64_registers, member)
