@@ -111,11 +111,12 @@ static const char *name_in(const struct constant *list, uint32_t value)
 
 static uint32_t bits_of(const struct arch *arch, const struct constant *flag)
 {
-    for (const struct arch_constant *own = arch->syscall_constants; !flag->value && own->name;
-         own++)
+    if (flag->value || !arch)
+        return flag->value;
+    for (const struct arch_constant *own = arch->syscall_constants; own->name; own++)
         if (strcmp(own->name, flag->name) == 0)
             return own->value;
-    return flag->value;
+    return 0;
 }
 
 static void put_named(const struct arch *arch, const struct constants *constants, uint32_t value,

@@ -93,9 +93,8 @@ static bool receive(struct run *run, struct job *job, struct error *err)
 }
 
 /* Whatever goes wrong there will be met again by a job that somebody waits for. */
-static void receive_in_background(struct run *run)
+static void receive_in_background(struct run *run, struct job *job)
 {
-    struct job *job = run->crew->background;
     struct error ignored;
     (void)!receive(run, job, &ignored);
     if (job->state != JOB_RUNNING)
@@ -120,8 +119,8 @@ static bool listen_to_workers(struct run *run, struct error *err)
     for (size_t i = 0; i < run->count; i++)
         if (run->polls[i].revents && !receive(run, job_at(run, i), err))
             return false;
-    if (run->polls[run->count].revents)
-        receive_in_background(run);
+    if (background && run->polls[run->count].revents)
+        receive_in_background(run, background);
     return true;
 }
 
@@ -251,13 +250,13 @@ bool jobs_work_in_background(struct crew *crew, struct job *job, int fd)
     struct error ignored;
     if (job && start(&run, job, &ignored) && job->state == JOB_RUNNING)
         crew->background = job;
-    while (crew->background) {
+    while ((job = crew->background)) {
         struct pollfd polls[] = {{.fd = fd, .events = POLLIN},
-                                 {.fd = crew->background->worker->socket, .events = POLLIN}};
+                                 {.fd = job->worker->socket, .events = POLLIN}};
         if (poll(polls, COUNT_OF(polls), -1) < 0)
             break;
         if (polls[1].revents)
-            receive_in_background(&run);
+            receive_in_background(&run, job);
         if (polls[0].revents)
             break;
     }

@@ -24,5 +24,6 @@ MUST_CHECK bool jobs_run(struct crew *crew, const struct job_stream *stream, str
 MUST_CHECK bool jobs_run_one(struct crew *crew, struct job *job, const struct job_stream *stream,
                              struct error *err);
 /* Starts a job that makes way for any other, unless `job` is NULL, and then tends the one in the
- * background until it ends or `fd` becomes readable. The job must outlast it. True if none is left. */
+ * background until it ends or `fd` becomes readable. The job must outlast it. True if none is left.
+ */
 bool jobs_work_in_background(struct crew *crew, struct job *job, int fd);

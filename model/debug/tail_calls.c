@@ -90,7 +90,7 @@ static void explore(struct search *search, struct function from, size_t length)
         return;
     }
     const struct die *jumps[JUMPS_MAX];
-    size_t count = function_tail_calls(from.die, jumps, JUMPS_MAX);
+    size_t count = from.module ? function_tail_calls(from.die, jumps, JUMPS_MAX) : 0;
     if (!lists_all_jumps(from.die) || count > JUMPS_MAX || (count && length == TAIL_CALLS_MAX) ||
         ++search->visits > VISITS_MAX)
         search->ways = 2;

@@ -153,9 +153,11 @@ static void read_described(const struct machine *machine, const struct variable 
     struct program program = variable_location(variable, machine->frame);
     value_set_state(out, variable->type, VALUE_KNOWN);
     bool whole = program.count == 0 || program.operations[program.count - 1].code != DW_OP_piece;
-    if (variable_is_described_late(variable, machine->frame))
+    if (variable_is_described_late(variable, machine->frame)) {
         out->state = VALUE_OPTIMIZED_OUT;
-    else if (variable->locations.count == 0)
+        return;
+    }
+    if (variable->locations.count == 0)
         read_constant(variable, out);
     else if (range_contains(variable->prologue, address))
         out->state = VALUE_ABSENT;

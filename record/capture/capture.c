@@ -189,7 +189,7 @@ void capture_thread(struct capture *capture, struct process_capture **process,
         *fresh = (struct thread_capture){*process, tid, .ring.fd = -1};
         *thread = TAKE(fresh);
     }
-    if (!*thread)
+    if (!*process || !*thread)
         return;
     (*process)->resting = false;
     claim_sink(*thread);

@@ -73,7 +73,7 @@ static bool add_level(struct backtrace *backtrace, struct level outer[BACKTRACE_
 bool backtrace_extend(struct backtrace *backtrace, struct frame frame, struct pool *pool,
                       struct error *err)
 {
-    struct level outer[BACKTRACE_OUTER];
+    struct level outer[BACKTRACE_OUTER] = {0};
     uint64_t first = max_u64(backtrace->depth, BACKTRACE_INNER);
     backtrace->damaged_slot = 0;
     for (bool more = true; more;) {

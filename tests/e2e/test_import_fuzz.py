@@ -72,7 +72,8 @@ def test_damaged_coresight_perf_data(compressed):
     perf.aux(shared("traces/etm-cc1/cstrace.bin").read_bytes()[:2048], 7, 1)
     unformatted = shared("traces/ete-cycle-counts/session1.bin").read_bytes()
     perf.aux(unformatted, 7, 0, flags=AUX_UNFORMATTED)
-    survives_damage((perf.compress() if compressed else perf).piped(), 2, None if compressed else 800)
+    piped = (perf.compress() if compressed else perf).piped()
+    survives_damage(piped, 2, None if compressed else 800)
 
 
 def test_damaged_perf_data_with_code_and_damaged_binaries_and_cores():
