@@ -39,11 +39,15 @@ void file_unmap(struct span *bytes)
     *bytes = (struct span){0};
 }
 
-void file_release(struct span bytes)
+void file_release(struct span whole, struct span bytes)
 {
-    size_t before = (uintptr_t)bytes.data % (size_t)getpagesize();
-    if (bytes.size)
-        madvise((void *)(bytes.data - before), bytes.size + before, MADV_DONTNEED);
+    /* A fault maps the neighbouring pages too, and so brings back some that were released. */
+    const size_t largest_folio = (size_t)2 << 20;
+    if (!bytes.size)
+        return;
+    size_t before = min_u64((size_t)(bytes.data - whole.data), largest_folio);
+    before += (uintptr_t)(bytes.data - before) % (size_t)getpagesize();
+    madvise((void *)(bytes.data - before), bytes.size + before, MADV_DONTNEED);
 }
 
 bool spill_init(struct spill *spill, const char *folder, struct error *err)

@@ -7,8 +7,8 @@
 /* Maps a whole regular file. An empty one yields an empty span. */
 MUST_CHECK bool file_map(const char *path, struct span *out, struct error *err);
 void file_unmap(struct span *bytes);
-/* These mapped bytes will not be read again soon. */
-void file_release(struct span bytes);
+/* The mapped `bytes`, and what lies before them in `whole`, will not be read again soon. */
+void file_release(struct span whole, struct span bytes);
 
 /* A file without a name that is written once, in order, and then mapped. */
 struct spill {

@@ -259,7 +259,7 @@ static bool split_piece(struct decode_pool *pool, size_t stream, const struct tr
         if (!VEC_PUSH(&pool->parts,
                       (struct part){stream, piece, {packets, begin - warm_up, end - warm_up}}))
             return false;
-        file_release((struct span){packets.data, end - warm_up});
+        file_release(pool->source->packets.bytes, (struct span){packets.data, end - warm_up});
         warm_up = next_warm_up;
         begin = end;
     } while (begin < whole.size);
@@ -367,8 +367,9 @@ static void open_next_part(struct stream_reader *reader)
     const struct decode_pool *pool = reader->pool;
     const struct part *part = &pool->parts.items[reader->part];
     const struct outcome *outcome = &pool->outcomes[reader->part++];
-    const uint8_t *spilled = pool->slots[outcome->slot].spill.bytes.data;
-    reader->bytes = (struct span){outcome->size ? spilled + outcome->offset : NULL, outcome->size};
+    reader->spill = pool->slots[outcome->slot].spill.bytes;
+    reader->bytes =
+        (struct span){outcome->size ? reader->spill.data + outcome->offset : NULL, outcome->size};
     reader->cursor = cursor_over(reader->bytes);
     reader->coder = (struct flow_coder){0};
 
@@ -384,7 +385,7 @@ bool stream_reader_next(struct stream_reader *reader, struct flow_item *out)
 {
     while (!reader->cursor.left || !flow_item_decode(&reader->coder, &reader->cursor, out)) {
         enum gap_cause cause = reader->cursor.left ? GAP_DAMAGED : reader->gap_after;
-        file_release(reader->bytes);
+        file_release(reader->spill, reader->bytes);
         reader->bytes = (struct span){0};
         reader->cursor.left = 0;
         reader->gap_after = GAP_UNKNOWN;

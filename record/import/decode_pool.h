@@ -20,7 +20,8 @@ struct stream_reader {
     const struct decode_pool *pool;
     size_t part; /* the next one */
     size_t end_part;
-    struct span bytes;
+    struct span spill;
+    struct span bytes; /* of one part, in that */
     struct cursor cursor;
     struct flow_coder coder;
     enum gap_cause gap_after; /* not GAP_UNKNOWN: a gap follows these bytes */

@@ -354,6 +354,7 @@ static int compare_aux_data(const void *first, const void *second)
 
 bool perf_file_read(struct perf_file *file, struct span bytes, struct error *err)
 {
+    file->bytes = bytes;
     struct cursor header = cursor_over(bytes);
     char magic[8];
     cursor_get(&header, magic, sizeof magic);

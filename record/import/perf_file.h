@@ -45,6 +45,7 @@ struct perf_attribute {
 
 struct perf_file {
     struct trace_source *source;
+    struct span bytes;
     VEC(struct perf_attribute) attributes;
     VEC(struct perf_record) records;
     VEC(struct perf_aux_data) aux_data; /* by buffer, then in the file's order */

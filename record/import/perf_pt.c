@@ -163,7 +163,7 @@ static bool add_pieces(struct perf_file *file, const struct perf_buffer *buffer,
             struct span part = {bytes.data, min_u64(bytes.size, loss - at)};
             if (!trace_source_append(file->source, stream, part, err))
                 return false;
-            file_release(part);
+            file_release(file->bytes, part);
             at += part.size;
             bytes = (struct span){bytes.data + part.size, bytes.size - part.size};
             stream->ends_in_loss = at == loss;

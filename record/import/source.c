@@ -84,7 +84,7 @@ bool trace_source_append_frames(struct trace_source *source, struct trace_stream
         buffer_clear(&packets);
         coresight_split(splitter, block, &packets);
         if (block.size == BLOCK_BYTES)
-            file_release(block);
+            file_release(frames, block);
         if (packets.failed)
             return error_no_memory(err);
         if (!trace_source_append(source, stream, buffer_span(&packets), err))
