@@ -182,15 +182,15 @@ void capture_thread(struct capture *capture, struct process_capture **process,
     /* A thread that execs takes over its leader's id. */
     if (*thread && (*thread)->tid != tid)
         thread_capture_end(thread);
-    if (*process && !*thread) {
+    if (!*process)
+        return;
+    if (!*thread) {
         SCOPED(heap_free) struct thread_capture *fresh = malloc(sizeof *fresh);
         if (!fresh || !VEC_PUSH(&(*process)->threads, fresh))
             return;
         *fresh = (struct thread_capture){*process, tid, .ring.fd = -1};
         *thread = TAKE(fresh);
     }
-    if (!*process || !*thread)
-        return;
     (*process)->resting = false;
     claim_sink(*thread);
     if ((*thread)->ring.fd < 0 && !(*thread)->lost)
