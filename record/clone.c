@@ -69,16 +69,16 @@ bool clone_separate(struct thread *thread, struct error *err)
 bool clone_claim(struct thread *parent, struct thread **child, struct error *err)
 {
     struct process *process = parent->process;
-    unsigned long tid;
-    if (ptrace(PTRACE_GETEVENTMSG, parent->tracee.tid, NULL, &tid) != 0)
+    pid_t tid;
+    if (!tracee_event_tid(parent->tracee.tid, &tid))
         return error_from_errno(err, "cannot learn of the child of thread %d", parent->tracee.tid);
 
     /* One that was killed at birth may be reaped already. */
     struct procfs_status status;
     *child = NULL;
-    if (!procfs_status((pid_t)tid, &status))
+    if (!procfs_status(tid, &status))
         return true;
-    struct thread *thread = thread_find_or_create(process->tracer, (pid_t)tid);
+    struct thread *thread = thread_find_or_create(process->tracer, tid);
     if (thread && thread->process)
         return true;
     if (!thread || !process_adopt(process, thread, status.group))

@@ -19,7 +19,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -58,10 +57,10 @@ bool image_exec_entry(struct thread *thread, struct error *err)
 struct thread *image_take_over_pid(struct tracer *tracer, pid_t pid)
 {
     struct thread *leader = map_get(&tracer->threads, (uint64_t)pid);
-    unsigned long former;
-    if (ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former) != 0 || former == (unsigned long)pid)
+    pid_t former;
+    if (!tracee_event_tid(pid, &former) || former == pid)
         return leader;
-    struct thread *thread = map_remove(&tracer->threads, former);
+    struct thread *thread = map_remove(&tracer->threads, (uint64_t)former);
     if (!thread)
         return leader;
     if (leader)

@@ -54,8 +54,7 @@ static void undo_our_doing(struct thread *thread)
     siginfo_t info;
     bool emulated;
     if (tracee->stop == TRACEE_AT_SIGNAL && tracee->signal &&
-        ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) == 0 &&
-        !traps_emulate(thread, &info, &emulated, &err))
+        tracee_signal_info(tracee->tid, &info) && !traps_emulate(thread, &info, &emulated, &err))
         return;
     signals_release(thread);
     affinity_restore(thread);

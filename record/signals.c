@@ -11,6 +11,7 @@
 #include "record/stub.h"
 #include "record/traps.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -335,8 +336,10 @@ static bool interrupt_program(struct thread *thread, const siginfo_t *info,
 bool signals_arrived(struct thread *thread, struct error *err)
 {
     siginfo_t info;
-    if (ptrace(PTRACE_GETSIGINFO, thread->tracee.tid, NULL, &info) != 0)
-        return error_from_errno(err, "cannot read the signal of thread %d", thread->tracee.tid);
+    /* The last stop of a killed thread follows, and shows where it stands. */
+    if (!tracee_signal_info(thread->tracee.tid, &info))
+        return errno == ESRCH ||
+               error_from_errno(err, "cannot read the signal of thread %d", thread->tracee.tid);
     restore_forwarded(thread, &info);
     bool moved = thread_has_moved(thread);
     bool fault = moved && info.si_code > 0 && (signal_bit(info.si_signo) & SIGNALS_OF_FAULTS);

@@ -48,7 +48,7 @@ static bool is_our_trap(const struct tracee *tracee)
 {
     siginfo_t info;
     return tracee->stop == TRACEE_AT_SIGNAL && tracee->signal == SIGTRAP &&
-           ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) == 0 && info.si_code > 0;
+           tracee_signal_info(tracee->tid, &info) && info.si_code > 0;
 }
 
 static bool run_to_trap(struct stepping *stepping, int request, struct error *err)

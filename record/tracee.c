@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -106,6 +105,7 @@ void tracee_stopped(struct tracee *tracee, int status)
     }
 
     int signal = WSTOPSIG(status);
+    tracee->stayed |= tracee->stop != TRACEE_RUNNING;
     tracee->event = status >> 16;
     tracee->stop = classify_stop(tracee, signal);
     tracee->in_syscall = tracee->stop == TRACEE_AT_ENTRY || tracee->stop == TRACEE_AT_SECCOMP ||
@@ -178,6 +178,24 @@ bool tracee_wait(struct tracee *tracee, struct error *err)
             return true;
     }
     return report_killed(tracee, err);
+}
+
+bool tracee_signal_info(pid_t tid, siginfo_t *out)
+{
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, out) != 0)
+        return false;
+    errno = ESRCH;
+    return out->si_code != (PTRACE_EVENT_EXIT << 8 | SIGTRAP);
+}
+
+bool tracee_event_tid(pid_t tid, pid_t *out)
+{
+    unsigned long message;
+    siginfo_t info;
+    if (ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) != 0 || !tracee_signal_info(tid, &info))
+        return false;
+    *out = (pid_t)message;
+    return true;
 }
 
 bool tracee_extended_registers(const struct tracee *tracee, struct buffer *out, struct error *err)

@@ -10,6 +10,8 @@
 #include "model/error.h"
 #include "model/syscall.h"
 
+#include <signal.h>
+
 /* The address space of a process, valid from one exec to the next. */
 struct tracee_memory {
     pid_t pid;          /* of a thread that lives; the leader unless that has exited */
@@ -66,6 +68,11 @@ void tracee_resume(struct tracee *tracee, int request);
 void tracee_resume_to_call(struct tracee *tracee);
 /* Waits for the next stop. Fails if the thread dies instead. */
 MUST_CHECK bool tracee_wait(struct tracee *tracee, struct error *err);
+
+/* The signal of this stop, and the thread that its event names. A thread that was killed meanwhile
+ * stands at its last stop, of which the kernel would tell instead: these fail then. */
+MUST_CHECK bool tracee_signal_info(pid_t tid, siginfo_t *out);
+MUST_CHECK bool tracee_event_tid(pid_t tid, pid_t *out);
 
 /* As native_extended_get, and also for a thread that has just been killed. */
 MUST_CHECK bool tracee_extended_registers(const struct tracee *tracee, struct buffer *out,

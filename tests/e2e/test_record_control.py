@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -196,6 +197,22 @@ def test_killing_the_program_leaves_a_whole_recording(stub, name):
             break
     assert not warned
     assert not opened().verify()["truncated"]
+
+
+def test_killing_a_thread_that_waits_for_its_turn(stub):
+    """The tracer is held meanwhile, so that it learns of that thread's death first."""
+    for attempt in range(10):
+        shutil.rmtree("run", ignore_errors=True)
+        with recorded_service("counts_among_polls") as (process, pid):
+            tracer = int(status_field(pid, "TracerPid"))
+            time.sleep(0.02 + attempt / 3000)
+            os.kill(tracer, signal.SIGSTOP)
+            wait_until(lambda: status_field(tracer, "State").startswith("T"))
+            os.kill(pid, signal.SIGKILL)
+            time.sleep(0.01)
+            os.kill(tracer, signal.SIGCONT)
+            assert process.wait(TIMEOUT) == 137
+        opened().verify()
 
 
 def test_program_outlives_a_killed_yore(stub):

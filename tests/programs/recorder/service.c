@@ -136,3 +136,28 @@ SCENARIO(yields)
     printf("%d\n", getpid());
     take_turns(NULL);
 }
+
+static void *count_for_ever(void *unused)
+{
+    while (read_counter() != 0)
+        continue;
+    return unused;
+}
+
+static void *poll_for_ever(void *unused)
+{
+    while (poll(NULL, 0, 1) == 0)
+        continue;
+    return unused;
+}
+
+/* Its newest thread mostly waits for its turn, just past an instruction that the tracer did for it.
+ */
+SCENARIO(counts_among_polls)
+{
+    for (int i = 0; i < 8; i++)
+        start(poll_for_ever, NULL);
+    start(count_for_ever, NULL);
+    printf("%d\n", getpid());
+    poll_for_ever(NULL);
+}
