@@ -179,6 +179,21 @@ static bool stands_in_repeated(const struct thread *thread)
     return native_classify((struct span){code, size}, &length) == INSTRUCTION_REPEATED;
 }
 
+/* A thread that is killed at birth may have been let go, and then clears the word with its id. */
+static void await_stillborn(struct thread *parent, pid_t tid)
+{
+    const struct thread *child = map_get(&parent->process->tracer->threads, (uint64_t)tid);
+    struct procfs_status status;
+    siginfo_t info;
+    if (tid <= 0 || !(parent->call.clone_flags & CLONE_CHILD_CLEARTID))
+        return;
+    if (!(child && thread_is_stopped(child)) && procfs_status(tid, &status) &&
+        status.group == parent->group)
+        (void)TEMP_FAILURE_RETRY(
+            waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL));
+    segment_log_memory(parent->process, range_at(parent->call.child_tid_word, sizeof(pid_t)));
+}
+
 /* SIGKILL skips every other stop, so the registers must tell how far the holder got. */
 static bool catch_up(struct thread *thread, struct error *err)
 {
@@ -186,9 +201,12 @@ static bool catch_up(struct thread *thread, struct error *err)
     int64_t result = native_syscall_result(registers);
     if (thread->call.active) {
         bool returned = result != -ENOSYS && result != -EINTR && !restart_is_asked(result);
-        if (returned && !thread->call.logged)
-            return call_exit(thread, err);
-        call_log_blocked(thread);
+        if (!returned || thread->call.logged)
+            call_log_blocked(thread);
+        else if (!call_exit(thread, err))
+            return false;
+        else if (thread->call.id == SYSCALL_CLONE || thread->call.id == SYSCALL_CLONE3)
+            await_stillborn(thread, (pid_t)result);
         return true;
     }
     if (native_syscall_number(registers) != NATIVE_NO_SYSCALL && result == -ENOSYS &&
@@ -215,8 +233,10 @@ bool death_arrived(struct thread *thread, struct error *err)
 {
     struct process *process = thread->process;
     if (thread != process->holder) {
-        if (!is_execing(process->holder) || thread_is_guest(thread))
+        if (!is_execing(process->holder) || thread_is_guest(thread)) {
+            process->killed |= !thread_is_guest(thread);
             return schedule_enqueue(thread, err);
+        }
         schedule_dequeue(thread);
         thread->state = THREAD_EXITED;
         tracee_resume(&thread->tracee, PTRACE_CONT);
@@ -228,6 +248,18 @@ bool death_arrived(struct thread *thread, struct error *err)
     if (!catch_up(thread, err))
         return false;
     return thread_is_guest(thread) ? retire(thread, err) : finish_process(process, err);
+}
+
+bool death_review(const struct process *process, uint64_t *deadline_ns, struct error *err)
+{
+    struct procfs_status status;
+    if (!process->killed || !process->holder || process->holder->tracee.tid != process->pid)
+        return true;
+    *deadline_ns = min_u64(*deadline_ns, process->tracer->now_ns + NS_PER_MS);
+    if (!procfs_status(process->pid, &status) || status.state != 'Z')
+        return true;
+    errno = ESRCH;
+    return error_from_errno(err, "thread %d vanished", process->pid);
 }
 
 static void read_status(int status, struct process_end *end)

@@ -341,7 +341,7 @@ static uint64_t review(struct process *process)
         ok = review_call(process->holder, &deadline_ns, &err);
     else
         ok = review_running(process->holder, &deadline_ns, &err);
-    if (!ok)
+    if (!ok || !death_review(process, &deadline_ns, &err))
         passive_give_up(process, &err);
     return deadline_ns;
 }

@@ -95,6 +95,12 @@ static void enter_for_real(struct tracee *tracee)
     tracee->rehearsed = true;
 }
 
+/* From an event, the kernel goes on to finish the call. */
+static bool stays_if_killed(const struct tracee *tracee)
+{
+    return tracee->stop != TRACEE_RUNNING && tracee->stop != TRACEE_AT_EVENT;
+}
+
 void tracee_stopped(struct tracee *tracee, int status)
 {
     tracee->signal = 0;
@@ -105,7 +111,7 @@ void tracee_stopped(struct tracee *tracee, int status)
     }
 
     int signal = WSTOPSIG(status);
-    tracee->stayed |= tracee->stop != TRACEE_RUNNING;
+    tracee->stayed |= stays_if_killed(tracee);
     tracee->event = status >> 16;
     tracee->stop = classify_stop(tracee, signal);
     tracee->in_syscall = tracee->stop == TRACEE_AT_ENTRY || tracee->stop == TRACEE_AT_SECCOMP ||
@@ -132,9 +138,10 @@ static bool has_news(const struct tracee *tracee)
 void tracee_resume(struct tracee *tracee, int request)
 {
     long signal = tracee->stop == TRACEE_AT_SIGNAL ? tracee->signal : 0;
-    tracee->stayed =
+    bool killed =
         (tracee->registers_changed && !native_registers_set(tracee->tid, &tracee->registers)) ||
         has_news(tracee) || ptrace(request, tracee->tid, NULL, signal) != 0;
+    tracee->stayed = killed && stays_if_killed(tracee);
     if (request != PTRACE_SYSCALL)
         tracee->in_syscall = false;
     tracee->rehearsing = tracee->rehearsed = false;

@@ -170,6 +170,7 @@ struct process {
     bool paused;     /* nobody has held the turn since address_space_pause */
     bool has_shared; /* memory with another process, at some time */
     bool contended;  /* a thread waits for the holder to give way */
+    bool killed;     /* a thread waits for its turn at its last stop */
     bool reserved;   /* in this round of the scheduler, for a thread that came earlier */
 };
 

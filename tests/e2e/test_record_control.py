@@ -199,11 +199,13 @@ def test_killing_the_program_leaves_a_whole_recording(stub, name):
     assert not opened().verify()["truncated"]
 
 
-def test_killing_a_thread_that_waits_for_its_turn(stub):
-    """The tracer is held meanwhile, so that it learns of that thread's death first."""
-    for attempt in range(10):
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["counts_among_polls", "makes_threads", "does_everything"])
+def test_killing_the_program_while_the_tracer_is_at_work(stub, name):
+    """The tracer is held meanwhile, so that the stops which it deals with have all passed."""
+    for attempt in range(12):
         shutil.rmtree("run", ignore_errors=True)
-        with recorded_service("counts_among_polls") as (process, pid):
+        with recorded_service(name) as (process, pid):
             tracer = int(status_field(pid, "TracerPid"))
             time.sleep(0.02 + attempt / 3000)
             os.kill(tracer, signal.SIGSTOP)
@@ -212,7 +214,9 @@ def test_killing_a_thread_that_waits_for_its_turn(stub):
             time.sleep(0.01)
             os.kill(tracer, signal.SIGCONT)
             assert process.wait(TIMEOUT) == 137
-        opened().verify()
+            warned = "ends at the snapshot before" in process.stderr.read()
+        totals = yore("verify", "run", "--json").rows[-1]
+        assert totals["diverged"] == 0 and (totals["segments"] > 0 or warned), totals
 
 
 def test_program_outlives_a_killed_yore(stub):

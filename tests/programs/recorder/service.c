@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
 static volatile sig_atomic_t ending, interrupts;
@@ -160,4 +161,27 @@ SCENARIO(counts_among_polls)
     start(count_for_ever, NULL);
     printf("%d\n", getpid());
     poll_for_ever(NULL);
+}
+
+static void take_signal(int number)
+{
+    (void)number;
+}
+
+/* Is always in the middle of a signal, a mapping or a child. */
+SCENARIO(does_everything)
+{
+    handle(SIGUSR1, take_signal, SA_RESTART);
+    start(count_for_ever, NULL);
+    printf("%d\n", getpid());
+    for (;;) {
+        CHECK(raise(SIGUSR1) == 0);
+        char *pages = mmap(NULL, 1 << 16, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(pages != MAP_FAILED && getrandom(pages, 1 << 16, 0) > 0);
+        CHECK(munmap(pages, 1 << 16) == 0);
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        CHECK(waitpid(child, NULL, 0) == child);
+    }
 }
