@@ -112,12 +112,13 @@ static void leave_unwound(struct call_tracker *tracker, struct call_stack *stack
                           const struct flow_item *to)
 {
     size_t depth = stack->frames.count;
+    bool has_called = false;
     while (depth && stack->frames.items[depth - 1].sp && stack->frames.items[depth - 1].sp < to->sp)
-        depth--;
-    /* Such a callee begins with its caller's stack pointer. It cannot be the one that goes on if
-     * it has made a call, for which it needed a frame. */
-    bool has_called = tracker->observer.calls_keep_sp && depth < stack->frames.count;
-    while (has_called && depth && stack->frames.items[depth - 1].sp == to->sp)
+        has_called |= stack->frames.items[--depth].kind != CALL_TAIL;
+    /* Where calls push nothing, a callee begins with its caller's stack pointer. It cannot be the
+     * one that goes on if it has made a call, for which it needed a frame. */
+    while (has_called && tracker->observer.calls_keep_sp && depth &&
+           stack->frames.items[depth - 1].sp == to->sp)
         depth--;
     leave_down_to(tracker, stack, depth, to->position);
 }

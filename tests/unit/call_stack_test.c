@@ -54,6 +54,18 @@ static void a_jump_out_ends_frames_at_once_where_the_stack_pointer_is_known(UNUS
                    0x100, 0x200);
 }
 
+static void where_calls_push_nothing_only_a_call_rules_out_a_frame(UNUSED void **state)
+{
+    struct call_observer observer = {.starts_function = starts_function, .calls_keep_sp = true};
+    SCOPED(call_tracker_destroy) struct call_tracker *tracker = call_tracker_create(&observer);
+    /* 0x200 visits its cold part, gives up its frame and jumps on. */
+    ASSERT_ENTRIES(FEED(tracker, RUN(0x100, CALL, 900), RUN(0x200, JUMP, 800),
+                        RUN(0x300, JUMP, 700), RUN(0x250, INDIRECT_JUMP, 700),
+                        RUN(0x450, CALL, 800)),
+                   0x100, 0x200);
+    ASSERT_ENTRIES(FEED(tracker, RUN(0x500, INDIRECT_JUMP, 700), RUN(0x150, PLAIN, 800)), 0x100);
+}
+
 static void without_it_they_end_when_an_outer_frame_returns(UNUSED void **state)
 {
     SCOPED(call_tracker_destroy) struct call_tracker *tracker = create();
@@ -96,6 +108,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_jump_out_ends_frames_at_once_where_the_stack_pointer_is_known),
+        cmocka_unit_test(where_calls_push_nothing_only_a_call_rules_out_a_frame),
         cmocka_unit_test(without_it_they_end_when_an_outer_frame_returns),
         cmocka_unit_test(an_endless_chain_of_tail_calls_keeps_one_frame),
         cmocka_unit_test(an_interrupt_just_after_a_call_nests_inside_the_callee),
