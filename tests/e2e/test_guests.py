@@ -37,11 +37,12 @@ NOT_ON_ARM = {
 }
 # Programs of the tests of queries and of GDB that need no argument, with their exit statuses.
 SELF_CONTAINED = {
-    **dict.fromkeys(["inlined", "interrupted_calls", "jumps", "overloads.cc", "probed_throw.cc",
+    **dict.fromkeys(["inlined", "interrupted_calls", "overloads.cc", "probed_throw.cc",
                      "profiled", "reassigned", "returned.cc", "debugger/buffered",
                      "debugger/rare_code", "debugger/signals", "debugger/threads"], 0),
     "asserts.cc": 134,
     "classes.cc": 139,
+    "jumps": 139,
 }
 # A word in braces stands for a program: its source, and its flags.
 WORD = re.compile(r"{([\w.-]+)}")

@@ -41,7 +41,10 @@ def test_altered_bytes_name_their_segment_and_address(recording, yore):
 def test_an_altered_result_names_its_segment_and_register(recording, yore):
     segment = alter(recording, "result", "lseek")
     output = yore("verify", "altered", status=1).stdout
-    assert re.search(rf"segment {segment} diverged: .*\br13\b", output), output
+    # A snapshot that falls due at that very call has the result still in rax, and one more follows.
+    is_last = segment == recording.info()["processes"][0]["snapshots"] - 2
+    register = "r13" if is_last else "rax"
+    assert re.search(rf"segment {segment} diverged: .*\b{register}\b", output), output
     assert "0x7654321" in output and "0x7654320" in output
 
 

@@ -394,7 +394,7 @@ static void libraries(void)
         close(fd);
         close(open("/proc/self/exe", O_RDONLY));
         *rest = code[4];
-        assert(mprotect(data, page, PROT_READ) == 0 && data[4] == -1);
+        assert(mprotect(data, page, PROT_READ) == 0 && data[4] == (char)-1);
         assert(mprotect(data + 1, 1, PROT_READ) == -1);
         if (i % 3 == 0)
             munmap(code, 3 * page);
