@@ -16,6 +16,8 @@ struct native_registers {
 
 /* Which argument of clone names the word for the new thread's id. */
 extern const size_t native_clone_child_tid_arg;
+/* Where AddressSanitizer keeps the shadow of address 0. */
+extern const vaddr native_sanitizer_shadow;
 
 /* What this architecture's kernel keeps from a tracer. */
 extern const struct native_habits {

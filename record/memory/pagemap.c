@@ -1,8 +1,8 @@
 #include "record/memory/pagemap.h"
 
 #include "model/scope.h"
+#include "record/memory/occupancy.h"
 #include "record/memory/proc_maps.h"
-#include "record/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,11 +61,15 @@ static const struct scan_request requests[] = {
 };
 
 #define ENTRY_SOFT_DIRTY (UINT64_C(1) << 55)
+#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 #define ENTRY_FILE (UINT64_C(1) << 61)
 #define ENTRY_EXISTS (UINT64_C(3) << 62)
 
 /* Past this, finding the mappings that have any pages at all costs less than their entries. */
 #define WIDE_RANGE_BYTES (UINT64_C(4) << 30)
+#define FIRST_REACH_BYTES (UINT64_C(2) << 20)
+#define REACH_GROWTH 8
+#define LAST_REACH_SHARE 16
 
 bool pagemap_open(struct pagemap *pagemap, pid_t pid, struct error *err)
 {
@@ -107,54 +111,75 @@ static bool scan(const struct pagemap *pagemap, enum page_query query, struct ra
 
 static bool entry_matches(uint64_t entry, enum page_query query)
 {
-    if (!(entry & ENTRY_EXISTS))
-        return false;
     return query == PAGES_RESIDENT ||
            (!(entry & ENTRY_FILE) && (query == PAGES_PRIVATE || entry & ENTRY_SOFT_DIRTY));
 }
 
-static bool read_entries(const struct pagemap *pagemap, enum page_query query, struct range range,
-                         struct page_set *out, struct error *err)
+struct entry_search {
+    const struct pagemap *pagemap;
+    enum page_query query;
+    struct range wanted;
+    struct page_set *out;
+    uint64_t own_bytes; /* seen so far, wanted or not */
+};
+
+static bool read_entries(struct entry_search *search, struct range range, struct error *err)
 {
+    const struct pagemap *pagemap = search->pagemap;
+    const uint64_t page_bytes = kernel_page_bytes();
     uint64_t entries[4096];
     for (vaddr at = range.start; at < range.end;) {
-        size_t count = min_u64(COUNT_OF(entries), (range.end - at) / kernel_page_bytes());
+        size_t count = min_u64(COUNT_OF(entries), (range.end - at) / page_bytes);
         ssize_t got = pread(pagemap->fd, entries, count * sizeof *entries,
-                            (off_t)(at / kernel_page_bytes() * sizeof *entries));
+                            (off_t)(at / page_bytes * sizeof *entries));
         if (got <= 0) {
             errno = got < 0 ? errno : ESRCH;
             return error_from_errno(err, "cannot read the page table of process %d", pagemap->pid);
         }
-        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, at += kernel_page_bytes()) {
-            if (entry_matches(entries[i], query) &&
-                !page_set_add(out, range_at(at, kernel_page_bytes())))
+        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, at += page_bytes) {
+            if (!(entries[i] & ENTRY_EXISTS))
+                continue;
+            if (entries[i] & ENTRY_EXCLUSIVE)
+                search->own_bytes += page_bytes;
+            if (entry_matches(entries[i], search->query) && range_contains(search->wanted, at) &&
+                !page_set_add(search->out, range_at(at, page_bytes)))
                 return error_no_memory(err);
         }
     }
     return true;
 }
 
-/* The parts of `range` whose mappings have any page in memory or in swap. */
-static bool find_occupied(const struct pagemap *pagemap, struct range range, range_list *out)
+/* The kernel may add pages on its own, and those would make up for some that were overlooked. */
+static bool is_unchanged(const struct pagemap *pagemap, const struct occupancy *before)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    if (!procfs_read(pagemap->pid, "smaps", &text) || text.size == 0)
-        return false;
-    struct range current = {0};
-    char *rest = (char *)text.data;
-    for (char *line; (line = proc_next_line(&rest));) {
-        struct kernel_mapping mapping;
-        bool counts = strncmp(line, "Rss:", 4) == 0 || strncmp(line, "Swap:", 5) == 0 ||
-                      strstr(line, "_Hugetlb:");
-        if (proc_parse_mapping(line, &mapping)) {
-            current = range_intersect(mapping.range, range);
-        } else if (counts && range_size(current) && strtoull(strchr(line, ':') + 1, NULL, 10)) {
-            if (!range_list_append(out, current))
+    SCOPED(vec_deinit) occupancy_list mappings = {0};
+    if (occupancy_read(pagemap->pid, &mappings))
+        VEC_EACH (now, &mappings)
+            if (memcmp(now, before, sizeof *now) == 0)
+                return true;
+    return false;
+}
+
+/* Looks ever further from the likely places, until it has seen as much as the kernel counts. That
+ * fails with shared pages: their entries look like those of the zero page, which is not counted. */
+static bool search_mapping(struct entry_search *search, const occupancy_list *mappings,
+                           const struct occupancy *mapping, struct error *err)
+{
+    struct range whole = range_intersect(mapping->range, search->wanted);
+    bool guesses = !mapping->other_bytes && range_size(whole) >= WIDE_RANGE_BYTES;
+    SCOPED(vec_deinit) range_list parts = {0};
+    for (uint64_t reach = FIRST_REACH_BYTES;
+         guesses && reach < range_size(whole) / LAST_REACH_SHARE; reach *= REACH_GROWTH) {
+        if (!occupancy_guess(mappings, mapping->range, reach, &parts))
+            return error_no_memory(err);
+        search->own_bytes = 0;
+        VEC_EACH (part, &parts)
+            if (!read_entries(search, *part, err))
                 return false;
-            current = (struct range){0};
-        }
+        if (search->own_bytes == mapping->own_bytes && is_unchanged(search->pagemap, mapping))
+            return true;
     }
-    return true;
+    return read_entries(search, whole, err);
 }
 
 bool pagemap_find(const struct pagemap *pagemap, enum page_query query, struct range range,
@@ -163,12 +188,14 @@ bool pagemap_find(const struct pagemap *pagemap, enum page_query query, struct r
     if (query >= PAGES_PRIVATE_UNPROTECTED || (pagemap->can_scan && query != PAGES_SOFT_DIRTY))
         return scan(pagemap, query, range, out, err);
 
-    SCOPED(vec_deinit) range_list occupied = {0};
-    if (range_size(range) < WIDE_RANGE_BYTES || !find_occupied(pagemap, range, &occupied))
-        return read_entries(pagemap, query, range, out, err);
-    VEC_EACH (part, &occupied) {
-        if (!read_entries(pagemap, query, *part, out, err))
+    struct entry_search search = {.pagemap = pagemap, .query = query, .wanted = range, .out = out};
+    SCOPED(vec_deinit) occupancy_list mappings = {0};
+    if (range_size(range) < WIDE_RANGE_BYTES || !occupancy_read(pagemap->pid, &mappings))
+        return read_entries(&search, range, err);
+    VEC_EACH (mapping, &mappings)
+        if ((mapping->own_bytes || mapping->other_bytes) &&
+            range_size(range_intersect(mapping->range, range)) &&
+            !search_mapping(&search, &mappings, mapping, err))
             return false;
-    }
     return true;
 }
