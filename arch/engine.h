@@ -68,12 +68,20 @@ struct engine_host {
     void (*enter_code)(void *context, struct range code);
 };
 
+/* The fault that is the next event, or all zeros. */
+struct recorded_fault {
+    vaddr pc;
+    int signal;
+    int code;      /* si_code */
+    vaddr address; /* si_addr */
+};
+
 struct engine_request {
     uint64_t limit;   /* instructions */
     bool approximate; /* ENGINE_LIMIT may come a little early, which is faster */
     bool past_hook;   /* the hook at the first instruction has been dealt with */
     bool stepwise;    /* anything may fault, or store to memory that shows at two addresses */
-    vaddr fault_pc;   /* where the next fault was recorded, or 0 */
+    struct recorded_fault fault;
 };
 
 enum engine_reason {

@@ -55,6 +55,9 @@ enum instruction_kind {
 
 enum instruction_kind native_classify(struct span code, size_t *length);
 
+/* What the instruction that has just faulted, and with which `code` begins, may have stored. */
+struct range native_half_stored(struct span code, const struct native_registers *registers);
+
 /* A store-exclusive fails if the kernel has run since its load, but never in replay. */
 enum exclusive_state {
     EXCLUSIVE_NONE,

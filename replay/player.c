@@ -234,8 +234,11 @@ static bool meet_fault(struct player *player, const struct engine_exit *exit, st
     bool same_signal = event->signal.number == exit->signal ||
                        (event->signal.number == SIGBUS && exit->signal == SIGSEGV);
     if (event->kind == EVENT_FAULT && same_signal &&
-        event->signal.pc == arch_pc(player->view.arch, general(player)))
-        return player_next_event(player, out, err);
+        event->signal.pc == arch_pc(player->view.arch, general(player))) {
+        bool ok = player_next_event(player, out, err);
+        out->access_count = 0; /* What a store left half done has no step to be reported at. */
+        return ok;
+    }
     player->engine->ops->explain_fault(player->engine, exit, err);
     return exit->signal == SIGILL ? false : unexpected(player, err);
 }
@@ -306,6 +309,16 @@ static bool check_deadline(struct player *player, struct error *err)
     return unexpected(player, err);
 }
 
+static struct recorded_fault fault_of(const struct event *event)
+{
+    siginfo_t info;
+    if (event->kind != EVENT_FAULT || event->signal.info.size != sizeof info)
+        return (struct recorded_fault){0};
+    memcpy(&info, event->signal.info.data, sizeof info);
+    return (struct recorded_fault){event->signal.pc, event->signal.number, info.si_code,
+                                   (vaddr)info.si_addr};
+}
+
 static bool run_to_goal(struct player *player, uint64_t limit, struct happening *out,
                         struct error *err)
 {
@@ -323,7 +336,7 @@ static bool run_to_goal(struct player *player, uint64_t limit, struct happening 
         .approximate = left > SLICE_STEPS,
         .past_hook = player->past_hook,
         .stepwise = player->memory.has_views,
-        .fault_pc = at->event.kind == EVENT_FAULT ? at->event.signal.pc : 0,
+        .fault = fault_of(&at->event),
     };
     struct engine_exit exit;
     bool ran = player->engine->ops->run(player->engine, &request, &exit, err);

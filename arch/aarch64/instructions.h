@@ -48,6 +48,12 @@ static inline bool a64_zeroes_block(uint32_t word)
     return (word & 0xffffffe0) == 0xd50b7420;
 }
 
+/* The other instructions that name a line of a cache, such as dc cvau and ic ivau. */
+static inline bool a64_cleans_cache(uint32_t word)
+{
+    return (word & 0xfffff0e0) == 0xd50b7020 && !a64_zeroes_block(word);
+}
+
 /* wfe, wfi and yield */
 static inline bool a64_is_wait(uint32_t word)
 {
@@ -81,6 +87,12 @@ static inline bool a64_is_atomic(uint32_t word)
 {
     return (word & 0x3f200c00) == 0x38200000 ||
            ((word & 0x3f200000) == 0x08200000 && !a64_is_exclusive(word));
+}
+
+/* ldsmax, ldsmin, ldumax and ldumin */
+static inline bool a64_keeps_extreme(uint32_t word)
+{
+    return (word & 0x3f20cc00) == 0x38204000;
 }
 
 /* Of an instruction that accesses memory. True for a few loads as well. */

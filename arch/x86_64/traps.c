@@ -163,6 +163,13 @@ enum instruction_kind native_classify(struct span code, size_t *length)
     }
 }
 
+/* Replay runs the instruction on a CPU of the same kind. */
+struct range native_half_stored(UNUSED struct span code,
+                                UNUSED const struct native_registers *registers)
+{
+    return (struct range){0};
+}
+
 enum exclusive_state native_exclusive_state(UNUSED pid_t tid,
                                             UNUSED const struct native_registers *registers)
 {

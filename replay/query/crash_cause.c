@@ -242,7 +242,8 @@ static const char *what_is_wrong(const struct inquest *inquest, vaddr address, b
     if (!step_can_access(inquest->step, address, 0))
         return "which is not mapped";
     if (inquest->info.si_signo == SIGBUS)
-        return "which lies past the end of its file";
+        return inquest->info.si_code == BUS_ADRALN ? "which is not aligned"
+                                                   : "which lies past the end of its file";
     if (step_can_access(inquest->step, address, is_write ? MAPPING_WRITE : MAPPING_READ))
         return "which is not aligned";
     return step_can_access(inquest->step, address, MAPPING_READ) ? "which is read-only"

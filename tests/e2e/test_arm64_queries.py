@@ -65,6 +65,8 @@ class Queried(Guest):
         yield "activity", Run(self.install("activity", "-O0", "-w", "-pthread"))
         for name in "fault_states", "odd_stores", "tagged":
             yield name, Run(self.install(f"arm/{name}"))
+        for name in "misaligned", "store_is_retried":
+            yield name, Run(f"{self.install('arm/corners', '-pthread')} {name}")
         yield "thread_locals", Run(self.install("arm/thread_locals", "-O2",
                                                 PROGRAMS / "arm/thread_locals_twin.c"))
         library = self.install("values_library", "-shared", "-fPIC", "-O2")
@@ -218,7 +220,7 @@ def test_each_fault_shows_the_registers_that_the_cpu_had(guest):
     recording = guest.printed("fault_states")
     recording.verify()
     expected = states("state", recording.stdout)
-    assert len(expected) == 15
+    assert len(expected) == 20
     show = ('printf "shown %d %lx %lx %lx %lx %lx %x\\n", $_siginfo.si_signo, $pc, $sp, $x0, $x1, '
             "$x2, $cpsr >> 28 & 15")
     shown = recording.gdb(*["continue", show] * len(expected), "continue",
@@ -226,10 +228,21 @@ def test_each_fault_shows_the_registers_that_the_cpu_had(guest):
     assert states("shown", shown) == expected + expected[::-1], shown
 
 
+def test_a_misaligned_atomic_is_named_as_the_cause(guest):
+    recording = guest.recording("misaligned", 128 + signal.SIGBUS)
+    recording.verify()
+    assert "which is not aligned" in yore("crash", recording).stdout
+
+
+def test_history_has_the_half_of_a_store_that_came_before_its_fault(guest):
+    rows = yore("history", guest.recording("store_is_retried"), "*last_word", "--json").rows
+    assert [row["new"] for row in rows][-1:] == [42]
+
+
 def test_a_watchpoint_sees_every_kind_of_store(guest):
     recording = guest.printed("odd_stores")
     values = recording.stdout.split()
-    assert len(values) == 20
+    assert len(values) == 21
     shown = recording.gdb("break stores", "continue", "delete", "watch -l *watched",
                           *["continue"] * len(values), *["reverse-continue"] * len(values))
     changed = re.findall(r"^New value = (.*)", shown, re.MULTILINE)

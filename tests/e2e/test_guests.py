@@ -66,6 +66,7 @@ PROGRAMS = {
     "throwing": ("throwing_threads.cc", "-O1", "-pthread"),
     "signed_throwing": ("throwing_threads.cc", "-O1", "-pthread", "-mbranch-protection=standard"),
     "exclusives": ("arm/exclusives", "-pthread"),
+    "corners": ("arm/corners", "-pthread"),
     "hidden_state": ("arm/hidden_state", "-pthread"),
 }
 PORTABLE = {
@@ -112,6 +113,10 @@ PORTABLE |= {f"no_stub-{name}": dataclasses.replace(row, before="env YORE_STUB=o
              for name, row in PORTABLE.items()
              if name.startswith("stub_calls") or name in ("busybox", "pipeline", "throwing")}
 ARM_ONLY = {
+    "atomic_extremes": Run("{corners} atomic_extremes"),
+    "identity": Run("{corners} identity", compared=True),
+    **{name: Run(f"{{corners}} {name}", status=139, warnings=ANYTHING)
+       for name in ("half_a_load", "half_a_store")},
     "exclusives": Run("{exclusives} contended"),
     "exclusives_out_of_line": Run("{exclusives} out_of_line"),
     "link_register": Run("{hidden_state} link_register_among_signals"),

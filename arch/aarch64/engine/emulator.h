@@ -3,6 +3,7 @@
 
 #include "arch/aarch64/engine/unicorn.h"
 #include "arch/aarch64/instructions.h"
+#include "arch/data_flow.h"
 #include "arch/hooks.h"
 
 #define PLAIN_SLOTS 8192
@@ -28,6 +29,7 @@ struct emulator {
     struct machine by_steps;
 
     /* The request under way. */
+    const struct engine_request *request;
     struct engine_exit *exit;
     struct flow_item range; /* open while its count is not 0 */
 
@@ -53,6 +55,18 @@ MUST_CHECK bool emulator_init(struct emulator *emulator, struct error *err);
  * inside a block at which the machine can find the anchor or fault exactly. */
 MUST_CHECK bool emulator_run(struct emulator *emulator, struct machine *machine, uint64_t limit,
                              vaddr mark, struct error *err);
+
+/* Of the running machine, if there is one. Number 31 is the stack pointer. */
+uint64_t emulator_register(struct emulator *emulator, uint32_t number);
+/* What the load or store that is next will access. */
+struct memory_use emulator_memory_use(struct emulator *emulator, vaddr pc, uint32_t word);
+
+/* faults.c */
+/* Whether the instruction that is next raises the recorded fault. */
+bool faults_is_due(struct emulator *emulator, vaddr pc, uint32_t word);
+/* A load of which only a part faults leaves its destinations undefined. */
+void faults_adopt_half_loaded(struct engine *engine, struct registers *ours,
+                              const struct registers *theirs);
 
 /* ranges.c: the flow. */
 void ranges_add(struct emulator *emulator, struct range code, uint32_t last_word);

@@ -47,14 +47,14 @@ static bool run_machines(struct emulator *emulator, const struct engine_request 
     const struct hooks *hooks = &emulator->hooks;
     uint64_t start = emulator->exit->executed;
     vaddr anchor = hooks->has_anchor ? hooks->anchor.pc : 0;
-    if (request->stepwise || hooks->watches.count || (anchor && request->fault_pc) ||
+    if (request->stepwise || hooks->watches.count || (anchor && request->fault.pc) ||
         request->limit - start < BLOCK_RUN_MIN)
         return emulator_run(emulator, &emulator->by_steps, request->limit, 0, err);
 
     /* A block that was refused before is not offered again. */
     if (emulator->refused.start != emulator->registers->pc || !range_size(emulator->refused))
         return emulator_run(emulator, &emulator->by_blocks, request->limit,
-                            anchor ?: request->fault_pc, err);
+                            anchor ?: request->fault.pc, err);
     uint64_t limit = min_u64(start + range_size(emulator->refused) / A64_BYTES, request->limit);
     bool ran = emulator_run(emulator, &emulator->by_steps, limit, 0, err);
     emulator->refused = (struct range){0};
@@ -78,6 +78,9 @@ static bool advance(struct emulator *emulator, const struct engine_request *requ
     } else if (pc % A64_BYTES) {
         exit->reason = ENGINE_FAULT;
         exit->signal = SIGBUS;
+    } else if (faults_is_due(emulator, pc, word)) {
+        exit->reason = ENGINE_FAULT;
+        exit->signal = request->fault.signal;
     } else if (!special_is(word)) {
         return run_machines(emulator, request, err);
     } else if (special_take(emulator, word, exit)) {
@@ -91,6 +94,7 @@ static bool run(struct engine *engine, const struct engine_request *request,
                 struct engine_exit *exit, struct error *err)
 {
     struct emulator *emulator = emulator_of(engine);
+    emulator->request = request;
     emulator->exit = exit;
     emulator->counted = emulator->refused = (struct range){0};
     exit->reason = ENGINE_LIMIT;
@@ -135,8 +139,8 @@ static void explain_fault(struct engine *engine, const struct engine_exit *exit,
         error_format(err, "the replay jumped to %#lx, where there is no code", exit->pc);
     else if (exit->signal == SIGILL)
         error_format(err,
-                     "Unicorn lacks the instruction %#010x at %#lx; SVE, SME and MTE cannot be "
-                     "replayed, so build the program without them",
+                     "Unicorn lacks the instruction %#010x at %#lx; SVE, SME, MTE, BF16, I8MM and "
+                     "DIT cannot be replayed, so build the program without them",
                      word, exit->pc);
     else if (exit->pc == counted.start && range_size(counted) > A64_BYTES)
         error_format(err,
@@ -204,6 +208,7 @@ static const struct engine_ops operations = {
     .get_registers = get_registers,
     .set_registers = set_registers,
     .general = general,
+    .adopt_undefined = faults_adopt_half_loaded,
     .change_hooks = change_hooks,
     .invalidate = invalidate,
     .forget_entered = forget_entered,

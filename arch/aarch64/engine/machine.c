@@ -6,6 +6,7 @@
  * anchor and the next fault often lie in a hot loop, where that would be slow: their instruction is
  * marked.
  */
+#include "arch/aarch64/effects.h"
 #include "arch/aarch64/engine/emulator.h"
 
 #include <signal.h>
@@ -23,6 +24,24 @@ static uint64_t group_key(struct range group)
 static uint64_t *plain_slot(struct machine *machine, vaddr pc)
 {
     return &machine->plain[pc / A64_BYTES % PLAIN_SLOTS];
+}
+
+uint64_t emulator_register(struct emulator *emulator, uint32_t number)
+{
+    size_t offset = number * sizeof(uint64_t);
+    if (emulator->machine)
+        registers_set_word(&emulator->storage, offset,
+                           unicorn_register_word(&emulator->machine->unicorn, offset));
+    return registers_word(&emulator->storage, offset);
+}
+
+struct memory_use emulator_memory_use(struct emulator *emulator, vaddr pc, uint32_t word)
+{
+    emulator_register(emulator, a64_field(word, 5, 5));
+    if (a64_field(word, 21, 1))
+        emulator_register(emulator, a64_field(word, 16, 5));
+    emulator->registers->pc = pc;
+    return effects_memory_use(word, emulator->registers);
 }
 
 static bool has_value(struct emulator *emulator, const struct anchor_word *word)
@@ -69,12 +88,14 @@ __attribute__((noinline)) static bool admit(struct emulator *emulator, struct ra
         is_plain &= !breaks;
     }
     if (machine == &emulator->by_steps) {
-        if (group.start != unhooked && may_be_anchor(emulator, group.start))
+        if ((group.start != unhooked && may_be_anchor(emulator, group.start)) ||
+            faults_is_due(emulator, group.start, word_at(group.start)))
             return false;
         bool is_watched = watches_concern(hooks, word_at(group.start));
         if (is_watched)
             watches_check(emulator, group.start, word_at(group.start));
-        is_plain &= !is_watched && !hooks_anchor_at(hooks, group.start);
+        is_plain &= !is_watched && !hooks_anchor_at(hooks, group.start) &&
+                    group.start != emulator->request->fault.pc;
     }
     if (is_plain)
         *plain_slot(machine, group.start) = group_key(group);
@@ -113,7 +134,8 @@ static void before_mark(UNUSED struct uc_struct *handle, uint64_t pc, UNUSED uin
     struct emulator *emulator = context;
     emulator->counted.start = pc;
     uint64_t executed = emulator->exit->executed - range_size(emulator->counted) / A64_BYTES;
-    if (executed != emulator->unhooked_at && may_be_anchor(emulator, pc)) {
+    if ((executed != emulator->unhooked_at && may_be_anchor(emulator, pc)) ||
+        faults_is_due(emulator, pc, word_at(pc))) {
         take_back(emulator);
         emulator->refused = emulator->counted;
         unicorn_stop(&emulator->machine->unicorn);
@@ -156,6 +178,7 @@ bool emulator_run(struct emulator *emulator, struct machine *machine, uint64_t l
     if (machine->plain_is_stale || machine->is_crowded)
         memset(machine->plain, 0, sizeof machine->plain);
     machine->plain_is_stale = machine->is_crowded = false;
+    *plain_slot(&emulator->by_steps, emulator->request->fault.pc) = 0;
 
     struct engine_exit *exit = emulator->exit;
     emulator->machine = machine;

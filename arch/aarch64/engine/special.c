@@ -14,7 +14,7 @@ static bool is_thread_state(uint32_t system_register)
 bool special_is(uint32_t word)
 {
     if ((word & 0xfe000000) != 0xd4000000)
-        return a64_is_store_exclusive(word);
+        return a64_is_store_exclusive(word) || a64_keeps_extreme(word);
     return a64_is_svc(word) || a64_is_brk(word) || a64_zeroes_block(word) || a64_is_wait(word) ||
            (a64_is_mrs(word) && !is_thread_state(a64_system_register(word)));
 }
@@ -22,6 +22,12 @@ bool special_is(uint32_t word)
 static uint64_t value_of(const struct aarch64_registers *registers, uint32_t number)
 {
     return number == A64_SP_OR_ZERO ? 0 : registers->x[number];
+}
+
+static vaddr base_of(const struct aarch64_registers *registers, uint32_t word)
+{
+    uint32_t number = a64_field(word, 5, 5);
+    return number == A64_SP_OR_ZERO ? registers->sp : registers->x[number];
 }
 
 static void set_value(struct aarch64_registers *registers, uint32_t number, uint64_t value)
@@ -62,12 +68,32 @@ static bool store_exclusive(struct emulator *emulator, uint32_t word, struct eng
     memcpy(bytes, &(uint64_t){value_of(registers, a64_field(word, 0, 5))}, size);
     memcpy(bytes + size, &(uint64_t){value_of(registers, a64_field(word, 10, 5))}, size);
 
-    uint32_t base = a64_field(word, 5, 5);
     bool is_pair = a64_field(word, 21, 1);
-    if (!store(emulator, base == A64_SP_OR_ZERO ? registers->sp : registers->x[base],
-               (struct span){bytes, size << is_pair}, exit))
+    if (!store(emulator, base_of(registers, word), (struct span){bytes, size << is_pair}, exit))
         return false;
     set_value(registers, a64_field(word, 16, 5), 0);
+    return true;
+}
+
+/* Unicorn compares all 64 bits, and so errs with narrower operands. */
+static bool keep_extreme(struct emulator *emulator, uint32_t word, struct engine_exit *exit)
+{
+    struct aarch64_registers *registers = emulator->registers;
+    size_t size = (size_t)1 << a64_field(word, 30, 2);
+    vaddr address = arch_untag(&aarch64_arch, base_of(registers, word));
+    uint64_t old = 0;
+    /* If this fails, so will the store. */
+    emulator->host.read(emulator->host.context, address, &old, size);
+
+    uint64_t offered = value_of(registers, a64_field(word, 16, 5));
+    uint64_t sign = a64_field(word, 13, 1) ? 0 : UINT64_C(1) << 63;
+    size_t unused_bits = 64 - 8 * size;
+    bool is_less = (offered << unused_bits ^ sign) < (old << unused_bits ^ sign);
+    uint64_t kept = is_less == a64_field(word, 12, 1) ? offered : old;
+    if (!store(emulator, address, (struct span){(const uint8_t *)&kept, size}, exit))
+        return false;
+    watches_note(emulator, (struct access){range_at(address, size), false});
+    set_value(registers, a64_field(word, 0, 5), old);
     return true;
 }
 
@@ -97,6 +123,8 @@ bool special_take(struct emulator *emulator, uint32_t word, struct engine_exit *
 {
     if (a64_is_store_exclusive(word))
         return store_exclusive(emulator, word, exit);
+    if (a64_keeps_extreme(word))
+        return keep_extreme(emulator, word, exit);
     if (a64_zeroes_block(word))
         return zero_block(emulator, word, exit);
     if (a64_is_brk(word))

@@ -2,7 +2,6 @@
  * Finds watched accesses by decoding each instruction before it runs. Unicorn's own hooks would
  * slow every load, and on an arm64 host they miss most of them.
  */
-#include "arch/aarch64/effects.h"
 #include "arch/aarch64/engine/emulator.h"
 
 bool watches_concern(const struct hooks *hooks, uint32_t word)
@@ -20,22 +19,9 @@ void watches_note(struct emulator *emulator, struct access access)
     exit->accesses[exit->access_count++] = access;
 }
 
-/* Number 31 is the stack pointer, which follows x30. */
-static void refresh_register(struct emulator *emulator, uint32_t number)
-{
-    size_t offset = number * sizeof(uint64_t);
-    registers_set_word(&emulator->storage, offset,
-                       unicorn_register_word(&emulator->machine->unicorn, offset));
-}
-
 void watches_check(struct emulator *emulator, vaddr pc, uint32_t word)
 {
-    refresh_register(emulator, a64_field(word, 5, 5));
-    if (a64_field(word, 21, 1))
-        refresh_register(emulator, a64_field(word, 16, 5));
-    emulator->registers->pc = pc;
-
-    struct memory_use use = effects_memory_use(word, emulator->registers);
+    struct memory_use use = emulator_memory_use(emulator, pc, word);
     if (!range_size(use.range))
         return;
     if (!use.is_write || a64_is_atomic(word))

@@ -1,5 +1,6 @@
 #include "arch/traps.h"
 
+#include "arch/aarch64/effects.h"
 #include "arch/aarch64/exclusive.h"
 #include "arch/aarch64/host/native.h"
 #include "arch/aarch64/instructions.h"
@@ -7,7 +8,10 @@
 #include "arch/trace_host.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -36,6 +40,47 @@
 
 #define ADDRESS_KEYS (PR_PAC_APIAKEY | PR_PAC_APIBKEY | PR_PAC_APDAKEY | PR_PAC_APDBKEY)
 
+static bool cores_are_alike(void)
+{
+    glob_t files;
+    if (glob("/sys/devices/system/cpu/cpu*/regs/identification/midr_el1", 0, NULL, &files) != 0)
+        return false;
+    uint64_t ours = READ_SYSTEM_REGISTER("midr_el1");
+    bool alike = true;
+    for (size_t i = 0; alike && i < files.gl_pathc; i++) {
+        char line[32];
+        FILE *file = fopen(files.gl_pathv[i], "re");
+        alike = file && fgets(line, sizeof line, file) && strtoull(line, NULL, 16) == ours;
+        if (file)
+            fclose(file);
+    }
+    globfree(&files);
+    return alike;
+}
+
+/* The kernel answers these reads itself, also to a program that was not told so. */
+static void describe_identity(struct buffer *storage)
+{
+    if (cores_are_alike())
+        system_register_put(storage, SYSTEM_MIDR, READ_SYSTEM_REGISTER("midr_el1"));
+    system_register_put(storage, SYSTEM_MPIDR, READ_SYSTEM_REGISTER("mpidr_el1"));
+    system_register_put(storage, SYSTEM_REVIDR, READ_SYSTEM_REGISTER("revidr_el1"));
+
+    uint64_t features[4 * 8] = {0};
+    uint64_t *next = features;
+    __asm__ volatile(".irp crm, 4, 5, 6, 7\n"
+                     ".irp op2, 0, 1, 2, 3, 4, 5, 6, 7\n"
+                     "mrs x9, s3_0_c0_c\\crm\\()_\\op2\n"
+                     "str x9, [%0], 8\n"
+                     ".endr\n"
+                     ".endr"
+                     : "+r"(next)
+                     :
+                     : "x9", "memory");
+    for (uint32_t i = 0; i < COUNT_OF(features); i++)
+        system_register_put(storage, SYSTEM_FIRST_FEATURES + i, features[i]);
+}
+
 bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_info *out,
                          bool *must_pin, struct error *err)
 {
@@ -44,6 +89,9 @@ bool native_cpu_describe(const char *level, struct buffer *storage, struct cpu_i
     system_register_put(storage, SYSTEM_CTR, READ_SYSTEM_REGISTER("ctr_el0"));
     system_register_put(storage, SYSTEM_DCZID, READ_SYSTEM_REGISTER("dczid_el0"));
     system_register_put(storage, SYSTEM_CNTFRQ, READ_SYSTEM_REGISTER("cntfrq_el0"));
+    system_register_put(storage, SYSTEM_TPIDRRO, READ_SYSTEM_REGISTER("tpidrro_el0"));
+    if (getauxval(AT_HWCAP) & HWCAP_CPUID)
+        describe_identity(storage);
     *out = (struct cpu_info){.details = buffer_span(storage)};
     *must_pin = false;
     return !storage->failed || error_no_memory(err);
@@ -146,6 +194,19 @@ enum instruction_kind native_classify(struct span code, size_t *length)
         return INSTRUCTION_UNSTEPPABLE;
     /* A store that crosses into a page that faults may have written its first part. */
     return a64_accesses_memory(word) ? INSTRUCTION_REPEATED : INSTRUCTION_PLAIN;
+}
+
+struct range native_half_stored(struct span code, const struct native_registers *registers)
+{
+    struct cursor cursor = cursor_over(code);
+    uint32_t word = cursor_u32(&cursor);
+    if (!a64_accesses_memory(word))
+        return (struct range){0};
+    struct registers before;
+    native_registers_export(registers, (struct span){0}, &before);
+    struct memory_use use = effects_memory_use(word, (struct aarch64_registers *)before.bytes);
+    bool crosses = page_floor(use.range.start) + PAGE_BYTES < use.range.end;
+    return use.is_write && crosses ? use.range : (struct range){0};
 }
 
 static uint32_t peek_word(void *tid, vaddr address)

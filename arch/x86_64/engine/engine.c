@@ -97,14 +97,14 @@ static bool run(struct engine *engine, const struct engine_request *request,
         uint64_t left = request->limit - exit->executed;
         if (left <= BUDGET_SLACK || outcome.slow) {
             outcome.slow = false;
-            if (!step_once(translator, request->fault_pc, exit, err))
+            if (!step_once(translator, request->fault.pc, exit, err))
                 return false;
             if (exit->reason != ENGINE_LIMIT)
                 return true;
             continue;
         }
 
-        if (!run_fast(translator, left, hooked, request->fault_pc, &outcome, err))
+        if (!run_fast(translator, left, hooked, request->fault.pc, &outcome, err))
             return false;
         exit->executed += outcome.executed;
         exit->signal = outcome.signal;

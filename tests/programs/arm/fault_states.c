@@ -21,6 +21,12 @@ CASE(store_through_a_tag, "orr x0, x0, 0x3c00000000000000; str x1, [x0]");
 CASE(after_many_laps, "sub x0, x0, 4000; 1: add x1, x1, 1; ldr x2, [x0], 8; add x1, x1, 2; b 1b");
 CASE(atomic, "ldadd x1, x2, [x0]");
 CASE(misaligned_atomic, "sub x0, x0, 33; ldadd x1, x2, [x0]");
+CASE(misaligned_acquire, "sub x0, x0, 33; ldar x1, [x0]");
+CASE(misaligned_after_laps, "sub x0, x0, 64; 1: stlrh w1, [x0]; add x1, x1, 1;"
+                            "cmp x1, 900; cinc x0, x0, eq; b 1b");
+CASE(store_across_the_edge, "sub x0, x0, 11; stp x1, x2, [x0]");
+CASE(privileged, "msr daifset, 2");
+CASE(closed_system_register, "mrs x1, sctlr_el1");
 CASE(zeroed_block, "dc zva, x0");
 CASE(wild_return, "mov x30, 0x1230; ret");
 CASE(misaligned_jump, "adr x2, . + 2; br x2");
@@ -50,6 +56,11 @@ int main(void)
         after_many_laps,
         atomic,
         misaligned_atomic,
+        misaligned_acquire,
+        misaligned_after_laps,
+        store_across_the_edge,
+        privileged,
+        closed_system_register,
         zeroed_block,
         wild_return,
         misaligned_jump,

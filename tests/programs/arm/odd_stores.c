@@ -42,6 +42,7 @@ __attribute__((noinline)) static void stores(void)
     STORE("st1 {v0.h}[3], [x0]");
     STORE("stlr x1, [x0]");
     STORE("ldaddal x1, x2, [x0]");
+    STORE("lduminb w1, w2, [x0]");
     STORE("swpl x1, x2, [x0]");
     STORE("ldr x2, [x0]; casal x2, x1, [x0]");
     STORE("ldp x2, x3, [x0]; mov x4, x1; casp x2, x3, x4, x5, [x0]");
