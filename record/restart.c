@@ -3,6 +3,7 @@
 #include "arch/arch.h"
 #include "arch/traps.h"
 #include "record/process.h"
+#include "record/stub_state.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -33,6 +34,7 @@ bool restart_fails_without_handler(const struct thread *thread)
     case SYSCALL_RT_SIGTIMEDWAIT:
     case SYSCALL_SEMOP:
     case SYSCALL_SEMTIMEDOP:
+    case SYSCALL_FALLOCATE: /* on hugetlbfs, and on tmpfs in older kernels */
     /* These on a socket with a timeout. */
     case SYSCALL_READ:
     case SYSCALL_READV:
@@ -56,6 +58,14 @@ bool restart_can_shorten(enum syscall_id id)
     return id == SYSCALL_EPOLL_WAIT || id == SYSCALL_EPOLL_PWAIT;
 }
 
+/* The tracer interrupts the stub's calls, and a file system such as FUSE may give up on one. */
+static bool may_be_retried(const struct thread *thread)
+{
+    uint64_t number = native_syscall_number(&thread->tracee.registers);
+    return restart_fails_without_handler(thread) ||
+           (stub_rules_cover(number) && last_call(thread) != SYSCALL_CLOSE);
+}
+
 void restart_hide_interruption(struct thread *thread)
 {
     struct call *call = &thread->call;
@@ -63,7 +73,7 @@ void restart_hide_interruption(struct thread *thread)
     if (native_syscall_result(&thread->tracee.registers) == RESTART_UNLESS_HANDLED)
         return;
     if (native_syscall_result(&thread->tracee.registers) != -EINTR || call->skipped ||
-        thread->process->own_filter || !restart_fails_without_handler(thread) ||
+        thread->process->own_filter || !may_be_retried(thread) ||
         (call->retries >= MAX_FULL_RETRIES && !restart_can_shorten(id))) {
         call->retries = 0;
         return;
