@@ -33,6 +33,7 @@
 #include <sys/wait.h>
 
 #define WRITER_CHECK_NS (10 * NS_PER_MS)
+#define WAITS_PER_POLL 8
 
 long tracer_ptrace_options(void)
 {
@@ -242,6 +243,22 @@ static uint64_t check_for_end(struct tracer *tracer)
     return limit_ns;
 }
 
+/* Linux reports the newest threads first. One that has stopped again by each time that we ask would
+ * hide the others for ever, so now and then we ask for one of them by name. */
+static pid_t wait_fairly(struct tracer *tracer, int *status)
+{
+    const struct map *threads = &tracer->threads;
+    if (threads->count > 1 && ++tracer->waits % WAITS_PER_POLL == 0) {
+        const struct thread *thread = NULL;
+        while (!thread)
+            thread = threads->slots[tracer->next_polled++ % threads->capacity].value;
+        pid_t tid = waitpid(thread->tracee.tid, status, __WALL | WNOHANG);
+        if (tid > 0)
+            return tid;
+    }
+    return waitpid(-1, status, __WALL);
+}
+
 static void run_loop(struct tracer *tracer)
 {
     own_traps_init(&tracer->cpu);
@@ -258,7 +275,7 @@ static void run_loop(struct tracer *tracer)
                   tracer->started_ns + tracer->now_ns);
 
         int status;
-        pid_t tid = waitpid(-1, &status, __WALL);
+        pid_t tid = wait_fairly(tracer, &status);
         if (tid < 0 && errno != EINTR)
             return;
         tracer_clock(tracer);

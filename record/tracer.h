@@ -198,6 +198,8 @@ struct tracer {
 
     struct map stub_memos; /* by the hash of a program's path */
     struct map threads;    /* by tid */
+    size_t waits;
+    size_t next_polled; /* a slot of `threads` */
     VEC(struct process *) processes;
     VEC(struct thread *) ready;
     thread_list snapshot_threads;
