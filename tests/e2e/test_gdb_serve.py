@@ -142,8 +142,11 @@ def test_ctrl_c_stops_a_long_run_at_a_valid_position(spin, at, motion):
 
 
 def test_ctrl_c_in_a_monitor_command_leaves_gdb_in_step(spin):
-    interrupt = "python import os; os.system(f'(sleep 0.3; kill -INT {os.getpid()}) &')"
-    output = spin.gdb("seek end", interrupt, "history count", "p count", "reverse-stepi", "p count")
+    interrupt = "python import os; sender = os.popen(f'sleep 0.1; kill -INT {os.getpid()}')"
+    # A signal that misses the command ends one of these, and not GDB on its way out.
+    catch_late = ["python sender.read()"] * 2
+    output = spin.gdb("seek end", interrupt, "history count", *catch_late, "p count",
+                      "reverse-stepi", "p count")
     assert gdb_values(output) == ["100000000"] * 2
 
 
