@@ -7,6 +7,7 @@ timer falls; the test compares the stretch around one such border.
 import dataclasses
 import random
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -209,6 +210,8 @@ def compare_with_native_run(source, flags):
 ])
 def test_every_step_equals_the_real_cpu(source, flags, cpu, stub):
     require_cpu("xsave", *cpu)
+    if source == "translator.S" and "QEMU TCG" in Path("/proc/cpuinfo").read_text():
+        pytest.skip("QEMU is no oracle for this: its single step runs past a pause instruction")
     compare_with_native_run(source, flags.split())
 
 
