@@ -44,7 +44,7 @@ relative_operands:
     imul $77, cell(%rip), %r\r
     cmovs cell+8(%rip), %r\r
     lock xadd %r\r, cell+16(%rip)
-    shld %cl, %r\r, cell+24(%rip) /* With an immediate, QEMU 7.2 is a byte off. */
+    shld $5, %r\r, cell+24(%rip)
     lea cell+1(%rip), %r\r
     rcrq $3, (%r\r)
     lock cmpxchg %r\r, cell+32(%rip)
